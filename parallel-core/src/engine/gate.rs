@@ -1,0 +1,247 @@
+//! The entry state of a slot, in one atomic word.
+//!
+//! ```text
+//! free ─reserve→ preparing ─open→ open ─close→ closed ─(owner done, nobody inside)→ free
+//! ```
+//!
+//! Each return to `free` starts a new generation. A visitor names the generation that it means to
+//! enter, and is counted in by the same exchange that sees the gate open. So once the owner has
+//! seen the gate closed and empty, nobody is inside and nobody can get in.
+//!
+//! Opening releases the region to visitors, whose entry acquires it. Leaving releases their
+//! writes to the owner, who acquires them when it sees the gate empty.
+
+use crate::sync::{AtomicU32, AtomicU64, const_fn, fence_after_rmw, yield_now};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+const INSIDE: u64 = 0xffff;
+const RESERVED: u64 = 1 << 16;
+const PREPARING: u64 = 1 << 17;
+const OPEN: u64 = 1 << 18;
+/// The owner has done its own part.
+const DONE: u64 = 1 << 19;
+/// A thread sleeps until this region finishes.
+const SLEEPER: u64 = 1 << 20;
+/// The region has outlasted its owner's estimate, and anybody may help.
+const OVERDUE: u64 = 1 << 21;
+/// A visitor was turned away by a cap on the threads.
+const FULL: u64 = 1 << 22;
+
+/// A value of the word: the generation in the upper half, flags and a count in the lower.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct State(u64);
+
+impl State {
+    fn free(generation: u32) -> Self {
+        Self(u64::from(generation) << 32)
+    }
+
+    /// Open, with nobody inside.
+    fn untouched(generation: u32) -> Self {
+        Self(Self::free(generation).0 | RESERVED | OPEN)
+    }
+
+    pub(super) fn generation(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// How many times the slot has been reserved, wrapping around.
+    pub(super) fn uses(self) -> u32 {
+        self.generation().wrapping_add(u32::from(self.0 & RESERVED != 0))
+    }
+
+    pub(super) fn is_preparing(self) -> bool {
+        self.0 & PREPARING != 0
+    }
+
+    pub(super) fn is_open(self) -> bool {
+        self.0 & OPEN != 0
+    }
+
+    pub(super) fn is_overdue(self) -> bool {
+        self.0 & OVERDUE != 0
+    }
+
+    pub(super) fn is_full(self) -> bool {
+        self.0 & FULL != 0
+    }
+
+    pub(super) fn has_sleeper(self) -> bool {
+        self.0 & SLEEPER != 0
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self.0 & INSIDE == 0
+    }
+
+    /// The owner is done, the gate is closed and everybody has left.
+    pub(super) fn is_finished(self) -> bool {
+        self.0 & (DONE | OPEN | INSIDE) == DONE
+    }
+}
+
+pub(super) struct Gate(AtomicU64);
+
+impl Gate {
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self(AtomicU64::new(0))
+        }
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> State {
+        State(self.0.load(Acquire))
+    }
+
+    /// Takes a free slot and returns its generation. This is also the fence between publishing
+    /// and looking for sleepers: a thread that is going to sleep counts `preparing` as work.
+    #[inline]
+    pub(super) fn reserve(&self) -> Option<u32> {
+        let state = self.0.load(Relaxed);
+        if state & RESERVED != 0 {
+            return None;
+        }
+        let reserved = state | RESERVED | PREPARING;
+        self.0.compare_exchange(state, reserved, SeqCst, Relaxed).ok()?;
+        fence_after_rmw();
+        Some(State(state).generation())
+    }
+
+    /// Ends the preparation, with the gate open if there is `work` on offer.
+    #[inline]
+    pub(super) fn publish(&self, generation: u32, work: bool) {
+        let closed = if work { 0 } else { OPEN };
+        self.0.store(State::untouched(generation).0 & !closed, Release);
+    }
+
+    /// Opens the gate again, from inside the region. A fence, like `reserve`.
+    pub(super) fn reopen(&self) {
+        self.0.fetch_or(OPEN, SeqCst);
+        fence_after_rmw();
+    }
+
+    /// Says, from inside the region, that nothing more is on offer.
+    pub(super) fn close(&self) {
+        self.0.fetch_and(!OPEN, Relaxed);
+    }
+
+    /// Counts a visitor in, if that generation is still open.
+    #[must_use]
+    pub(super) fn enter(&self, generation: u32) -> bool {
+        let admit = |state: State| {
+            (state.is_open() && state.generation() == generation).then_some(state.0 + 1)
+        };
+        self.update(State::untouched(generation), admit).is_some()
+    }
+
+    /// Counts a visitor out. If the result has a sleeper and is empty, the visitor must rouse it.
+    #[must_use]
+    pub(super) fn leave(&self, generation: u32, close: bool) -> State {
+        let alone = State(State::untouched(generation).0 + 1);
+        self.change(alone, close, |bits| bits - 1)
+    }
+
+    /// The owner has done its part. If the result has a sleeper, the owner must rouse it.
+    #[must_use]
+    #[inline]
+    pub(super) fn owner_done(&self, generation: u32, close: bool) -> State {
+        self.change(State::untouched(generation), close, |bits| bits | DONE)
+    }
+
+    /// Frees a finished slot.
+    #[inline]
+    pub(super) fn release(&self, generation: u32) {
+        self.0.store(State::free(generation.wrapping_add(1)).0, Release);
+    }
+
+    pub(super) fn mark_overdue(&self) {
+        self.0.fetch_or(OVERDUE, Relaxed);
+    }
+
+    pub(super) fn mark_full(&self) {
+        self.0.fetch_or(FULL, Relaxed);
+    }
+
+    pub(super) fn mark_sleeper(&self) -> State {
+        State(self.0.fetch_or(SLEEPER, AcqRel))
+    }
+
+    pub(super) fn clear_sleeper(&self) {
+        self.0.fetch_and(!SLEEPER, Relaxed);
+    }
+
+    #[inline]
+    fn change(&self, likely: State, close: bool, change: impl Fn(u64) -> u64) -> State {
+        let keep = if close { !OPEN } else { !0 };
+        let changed = self.update(likely, |state| Some(change(state.0) & keep));
+        changed.expect("the change is unconditional")
+    }
+
+    /// Starts from a guess, where a load would fetch the cache line twice.
+    #[inline]
+    fn update(&self, mut state: State, change: impl Fn(State) -> Option<u64>) -> Option<State> {
+        loop {
+            let new = change(state)?;
+            match self.0.compare_exchange(state.0, new, AcqRel, Relaxed) {
+                Ok(_) => return Some(State(new)),
+                Err(actual) => state = State(actual),
+            }
+        }
+    }
+}
+
+/// Lets a group of helpers into one slot as a single visitor, so that a gate sees one exchange
+/// for each group and not one for each thread.
+///
+/// The word holds the slot's index and a count. While the count is above 0, the group holds one
+/// entry of that slot's gate, made by its first member and given up by its last.
+pub(super) struct Porch(AtomicU32);
+
+/// How a helper got in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Way {
+    Gate,
+    Porch,
+}
+
+impl Porch {
+    const COUNT: u32 = 0x7fff;
+    /// The first member is at the gate.
+    const PENDING: u32 = 0x8000;
+
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self(AtomicU32::new(0))
+        }
+    }
+
+    /// Enters slot `index`. It may be a later generation than `enter_gate` asks for.
+    #[must_use]
+    pub(super) fn enter(&self, index: u16, enter_gate: impl Fn() -> bool) -> Option<Way> {
+        let slot = u32::from(index) << 16;
+        loop {
+            let word = self.0.load(Relaxed);
+            let claim = |new| self.0.compare_exchange(word, new, Acquire, Relaxed).is_ok();
+            if word & (Self::COUNT | Self::PENDING) == 0 {
+                if claim(slot | Self::PENDING) {
+                    let entered = enter_gate();
+                    self.0.store(slot | u32::from(entered), Release);
+                    return entered.then_some(Way::Porch);
+                }
+            } else if word & !0xffff != slot {
+                return enter_gate().then_some(Way::Gate);
+            } else if word & Self::PENDING != 0 {
+                yield_now();
+            } else if claim(word + 1) {
+                return Some(Way::Porch);
+            }
+        }
+    }
+
+    /// True for the last member, who must then leave the gate.
+    #[must_use]
+    pub(super) fn leave(&self) -> bool {
+        self.0.fetch_sub(1, AcqRel) & Self::COUNT == 1
+    }
+}

@@ -1,0 +1,388 @@
+//! Publishing a region, visiting it and waiting for it: the hand-off between threads.
+//!
+//! # Waiting
+//!
+//! A thread that waits for a region helps only with that region and its descendants. What it runs
+//! is then work that it waits for anyway, so a lock that it holds cannot deadlock it, and its stack
+//! grows no deeper than the nesting.
+//!
+//! To sleep, it counts itself as dozing, marks the gate under the slot's lock, fences, and scans.
+//! Whoever empties the gate sees the mark in the same word. The publisher of a descendant fences
+//! before it reads the count and the marks of its ancestors, so either it sees the sleeper or the
+//! sleeper sees its region.
+
+use super::cap::{Cap, Permits};
+use super::context::{Activity, Frame, Local, scoped, with_local};
+use super::gate::{State, Way};
+use super::roster::MakePool;
+use super::search::{Find, Search};
+use super::team::{Slot, Team, Terms, Ticket, group_size};
+use crate::ambient::Ambient;
+use crate::backend::{Backend, BackendKind};
+use crate::settings::spin_limit;
+use crate::sync::{self, Alive, Mutex};
+use crate::unwind::{self, Payload, lock};
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// Deeper regions are not published, which bounds every walk over ancestors.
+const MAX_DEPTH: u16 = 256;
+/// How long a waiting thread only watches its own gate, in nanoseconds.
+const WAIT_BEFORE_HELPING: u64 = 700;
+/// How long it goes without work before it sleeps.
+const WAIT_BEFORE_SLEEPING: u64 = 200_000;
+/// The nested joins that a thread may offer when it starts on a region.
+pub(super) const FIRST_OFFERS: u32 = 8;
+
+/// The work of a region, as visitors see it.
+pub(super) trait Job: Sync {
+    /// The job opens and closes the gate itself, as work comes and goes.
+    fn keeps_gate(&self) -> bool {
+        false
+    }
+
+    /// Roughly how many more threads could be kept busy.
+    fn demand(&self, slot: &Slot) -> usize;
+
+    /// Works while there is work and `stay` says so. True if the gate should now close.
+    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> bool;
+
+    /// Asks everybody to start nothing more, after a panic.
+    fn stop(&self) {}
+}
+
+struct Region<'a> {
+    job: &'a dyn Job,
+    frame: Frame<'a>,
+    generation: u32,
+    ambient: Ambient,
+    panic: Mutex<Option<Payload>>,
+    alive: Alive,
+}
+
+impl Region<'_> {
+    /// Runs one thread's part. `None` if it panicked.
+    #[inline]
+    fn take_part<R>(&self, local: &Local, part: impl FnOnce() -> R) -> Option<R> {
+        let part = || local.with_frame(&self.frame, || local.doing(Activity::Busy, part));
+        unwind::catch(part).map_err(|payload| self.fail(payload)).ok()
+    }
+
+    #[cold]
+    fn fail(&self, payload: Payload) {
+        self.job.stop();
+        let mut first = lock(&self.panic);
+        if first.is_none() {
+            *first = Some(payload);
+        } else {
+            drop(first);
+            unwind::contain(|| drop(payload));
+        }
+    }
+}
+
+/// What an owner asks of the team.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    /// The threads that it expects to use, itself included.
+    pub(super) seats: u16,
+    /// See [`Terms::grace`].
+    pub(super) grace: u16,
+    /// How long a helper woken for this region should wait for more.
+    pub(super) patience: u64,
+    /// The threads of an OpenMP team stay until the end, for regions nested in this one.
+    pub(super) linger: bool,
+}
+
+/// A reserved slot. Until it is given to [`publish`](Self::publish), no helper can sleep.
+#[must_use]
+pub(super) struct Reserved<'a> {
+    frame: &'a Frame<'a>,
+    pub(super) slot: &'a Slot,
+    pub(super) ticket: Ticket,
+}
+
+impl<'a> Reserved<'a> {
+    /// `None` if regions nest too deeply or the slots have run out.
+    #[inline]
+    pub(super) fn new(local: &Local, frame: &'a Frame<'a>) -> Option<Self> {
+        if frame.depth >= MAX_DEPTH {
+            return None;
+        }
+        let usual = &local.usual_slots[usize::from(frame.depth) % local.usual_slots.len()];
+        let ticket = frame.team.reserve(usual.get())?;
+        usual.set(ticket.index);
+        local.nested_loops.set(local.nested_loops.get().wrapping_add(frame.depth.min(1).into()));
+        let slot = frame.team.slot(ticket.index);
+        Some(Self { frame, slot, ticket })
+    }
+
+    /// The frame of code inside the region.
+    #[inline]
+    pub(super) fn inner_frame(&self) -> Frame<'a> {
+        Frame {
+            region: Some((&self.slot.gate, self.ticket.index)),
+            depth: self.frame.depth + 1,
+            ..*self.frame
+        }
+    }
+
+    /// Offers `job` to other threads while the caller runs `own`, and returns when all are done.
+    /// True if the region was overdue.
+    ///
+    /// # Panics
+    ///
+    /// Resumes the first panic of any thread.
+    #[inline]
+    pub(super) fn publish<B: Backend>(
+        self,
+        local: &Local,
+        request: Request,
+        job: &impl Job,
+        own: impl FnOnce(),
+    ) -> bool {
+        let Self { frame, slot, ticket } = self;
+        let team = frame.team;
+        // Invariant 3: nothing unwinds from here until the slot is released.
+        let (state, panic) = unwind::or_abort(|| {
+            let region = Region {
+                job,
+                frame: self.inner_frame(),
+                generation: ticket.generation,
+                ambient: Ambient::capture(),
+                panic: Mutex::new(None),
+                alive: Alive::new(),
+            };
+            slot.region.store((&raw const region).cast_mut().cast(), Relaxed);
+            slot.set_terms(Terms {
+                seats: request.seats,
+                grace: request.grace,
+                parent: frame.region.map_or(0, |(_, index)| index),
+                depth: frame.depth,
+            });
+            let keeps_gate = job.keeps_gate();
+            slot.gate.publish(ticket.generation, !keeps_gate);
+
+            let lead = || {
+                if frame.depth == 0 {
+                    local.offers.set(FIRST_OFFERS);
+                }
+                region.take_part(local, own);
+                let state = slot.gate.owner_done(ticket.generation, !keeps_gate);
+                if state.has_sleeper() {
+                    slot.rouse();
+                }
+                if state.is_finished() { state } else { wait(team, local, ticket.index, frame.cap) }
+            };
+            let state = if B::KIND == BackendKind::System && frame.region.is_none() {
+                lead_team::<B>(frame, ticket, request.linger, lead)
+            } else {
+                if !keeps_gate {
+                    let make = (B::KIND == BackendKind::Bundled).then_some(B::pool as MakePool);
+                    announce(frame, ticket, request, make);
+                }
+                lead()
+            };
+            if ticket.generation == u32::MAX {
+                // SAFETY: the slot is still ours, and finished.
+                unsafe { slot.cursors.clear() };
+            }
+            slot.gate.release(ticket.generation);
+            (state, region.panic.into_inner().unwrap_or_else(PoisonError::into_inner))
+        });
+        if let Some(payload) = panic {
+            std::panic::resume_unwind(payload);
+        }
+        state.is_overdue()
+    }
+}
+
+/// Tells the team of work that `frame`'s thread has put in `ticket`'s slot, after a fence.
+#[inline]
+pub(super) fn announce(
+    frame: &Frame<'_>,
+    ticket: Ticket,
+    request: Request,
+    pool: Option<MakePool>,
+) {
+    let team = frame.team;
+    // With every thread busy in an outer region, the bell would only be fought over.
+    let heard =
+        || frame.region.is_none() || team.roster.is_watched() || team.waiting.load(Relaxed) > 0;
+    if request.seats > 1 && heard() {
+        team.bell.ring(ticket, request.seats);
+    }
+    if frame.region.is_some() && team.dozing.load(Relaxed) > 0 {
+        let slots = std::iter::once(ticket.index).chain(team.ancestors(ticket.index));
+        let slots = slots.map(|index| team.slot(index));
+        slots.filter(|slot| slot.gate.state().has_sleeper()).for_each(Slot::rouse);
+    }
+    if let Some(make) = pool.filter(|_| team.roster.is_unattended()) {
+        team.wake(frame.era, request.patience, make);
+    }
+}
+
+/// Runs `lead` with an OpenMP team to help, whose threads serve this region alone.
+fn lead_team<B: Backend>(
+    frame: &Frame<'_>,
+    ticket: Ticket,
+    linger: bool,
+    lead: impl FnOnce() -> State,
+) -> State {
+    let team = frame.team;
+    let (mut lead, mut state) = (Some(lead), None);
+    let help = |seat: usize| {
+        let assist = |local: &Local| {
+            let search = Search::new(team, seat as u16, Some(ticket.index), 0);
+            let visitor = Visitor { search: &search, held: None, stay: &|| true };
+            let uninvited = false;
+            visit(team, local, Find { ticket, uninvited }, &visitor, |_| ());
+            if linger {
+                wait(team, local, ticket.index, None);
+            }
+        };
+        with_local(|local| scoped(&local.seat, seat as u16, || unwind::or_abort(|| assist(local))));
+    };
+    B::team(frame.threads, &mut || state = lead.take().map(|lead| lead()), &help);
+    state.expect("a backend runs `lead` once")
+}
+
+/// A thread on its way into a region.
+pub(super) struct Visitor<'a> {
+    pub(super) search: &'a Search<'a>,
+    /// The innermost cap under which it counts already.
+    pub(super) held: Option<&'a Cap<'a>>,
+    /// Whether it may go on helping.
+    pub(super) stay: &'a dyn Fn() -> bool,
+}
+
+/// Enters a region, helps, and leaves. `recruit` is told how many threads the region could use.
+/// False if there was nothing to do.
+pub(super) fn visit(
+    team: &Team,
+    local: &Local,
+    find: Find,
+    visitor: &Visitor<'_>,
+    recruit: impl FnOnce(usize),
+) -> bool {
+    let Ticket { index, generation } = find.ticket;
+    let (slot, seat) = (team.slot(index), visitor.search.seat);
+    let group = usize::from(seat) / group_size(team.roster.size());
+    let porch = team.porches.get(group).filter(|_| group > 0);
+    let way = match porch {
+        Some(porch) => porch.enter(index, || slot.gate.enter(generation)),
+        None => slot.gate.enter(generation).then_some(Way::Gate),
+    };
+    let Some(way) = way else { return false };
+
+    // SAFETY: we have entered, so the pointer is that of a live region (invariants 1 to 3), and
+    // it is not used after we leave. Whatever the region refers to is `Sync`.
+    let region = unsafe { &*slot.region.load(Relaxed).cast::<Region<'_>>() };
+    region.alive.check();
+    let generation = region.generation;
+    let (worked, close) = help(team, local, region, find, visitor, recruit);
+    region.alive.check();
+
+    if way == Way::Porch && close && slot.gate.state().is_open() {
+        slot.gate.close();
+    }
+    if way == Way::Gate || porch.is_some_and(|porch| porch.leave()) {
+        let state = slot.gate.leave(generation, close);
+        if state.is_empty() && state.has_sleeper() {
+            slot.rouse();
+        }
+    }
+    worked
+}
+
+/// The part of a visit between entering and leaving: whether it worked, and whether to close.
+fn help(
+    team: &Team,
+    local: &Local,
+    region: &Region<'_>,
+    find: Find,
+    visitor: &Visitor<'_>,
+    recruit: impl FnOnce(usize),
+) -> (bool, bool) {
+    let (index, slot) = (find.ticket.index, team.slot(find.ticket.index));
+    // What we saw from outside may have been of an earlier region.
+    if !(visitor.stay)() || !visitor.search.covers(index) {
+        return (false, false);
+    }
+    let Some(_permits) = Permits::take(region.frame.cap, visitor.held) else {
+        slot.gate.mark_full();
+        return (false, false);
+    };
+    let mut wanted = usize::from(slot.terms().seats);
+    if find.uninvited || slot.gate.state().is_overdue() {
+        wanted = region.frame.threads.min(1 + region.job.demand(slot));
+    }
+    if find.uninvited {
+        slot.gate.mark_overdue();
+        if wanted > 2 {
+            let generation = region.generation;
+            team.bell.ring(Ticket { index, generation }, u16::MAX);
+        }
+    }
+    if wanted > 1 || !find.uninvited {
+        recruit(wanted);
+    }
+    local.offers.set(FIRST_OFFERS);
+    let part = || region.ambient.enter(|| region.job.help(slot, visitor.search.seat, visitor.stay));
+    let close = region.take_part(local, part);
+    (true, close.unwrap_or_else(|| !region.job.keeps_gate()))
+}
+
+/// Waits until the region in slot `index` has finished, helping with it and its descendants.
+fn wait(team: &Team, local: &Local, index: u16, held: Option<&Cap<'_>>) -> State {
+    let slot = team.slot(index);
+    let finished = || Some(slot.gate.state()).filter(|state| state.is_finished());
+    let mut idle_since = sync::now();
+    let mut now = idle_since;
+    while now - idle_since < WAIT_BEFORE_HELPING && !slot.gate.state().is_open() {
+        for _ in 0..if sync::TINY { 1 } else { 8 } {
+            if let Some(state) = finished() {
+                return state;
+            }
+            sync::spin_loop();
+        }
+        now = sync::now();
+    }
+
+    team.waiting.fetch_add(1, Relaxed);
+    let mut search = Search::new(team, local.seat.get(), Some(index), now);
+    let state = loop {
+        if let Some(state) = finished() {
+            break state;
+        }
+        let keen = usize::from(search.seat) < group_size(team.roster.size());
+        let found =
+            search.look(now, idle_since, keen).or_else(|| search.listen(|| finished().is_some()));
+        if let Some(find) = found {
+            let visitor = Visitor { search: &search, held, stay: &|| true };
+            if visit(team, local, find, &visitor, |_| ()) {
+                idle_since = sync::now();
+            }
+            search.restart(find.ticket.index);
+        } else if now - idle_since >= spin_limit(WAIT_BEFORE_SLEEPING) && !search.has_suspect() {
+            doze(team, slot, &search);
+            idle_since = sync::now();
+        }
+        now = sync::now();
+    };
+    team.waiting.fetch_sub(1, Relaxed);
+    state
+}
+
+/// Sleeps until the region in `slot` finishes or has new work beneath it.
+fn doze(team: &Team, slot: &Slot, search: &Search<'_>) {
+    team.dozing.fetch_add(1, Relaxed);
+    let bed = lock(&slot.bed);
+    let state = slot.gate.mark_sleeper();
+    sync::fence(SeqCst);
+    let stranded = state.is_open() && state.is_empty();
+    if !state.is_finished() && !stranded && !search.work_remains() {
+        drop(unwind::wait(&slot.alarm, bed));
+    }
+    team.dozing.fetch_sub(1, Relaxed);
+}

@@ -1,0 +1,203 @@
+//! Whether a loop is worth sharing, from how the same loop went before on this thread.
+//!
+//! Sharing costs cache misses that no formula predicts, so short loops try both ways and keep
+//! the faster, trying again now and then. A record is only a hint. A loop run `Solo` is still on
+//! offer, and when it takes longer than expected it gets help and its record is corrected.
+
+use crate::sync::TINY;
+use std::cell::Cell;
+
+const SETS: usize = if TINY { 1 } else { 64 };
+/// Loops that take less than this alone, in nanoseconds, never gain from help.
+const NEVER_SHARED: u32 = 500;
+/// Loops with more work than this always do.
+const ALWAYS_SHARED: u32 = 25_000;
+/// The runs that are compared, and those before them in which caches settle.
+const SAMPLES: u16 = 6;
+const TRIAL: u16 = SAMPLES + 2;
+/// The most runs between trials.
+const LONGEST_PERIOD: u16 = 1024;
+/// For how many runs after a surprise a loop is cut into more blocks.
+const WARY_RUNS: u16 = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// With helpers, and timed.
+    Shared,
+    /// Alone, and timed to compare.
+    Trial,
+    /// Alone.
+    Solo,
+}
+
+/// The mean of some times, leaving out the longest, which may have met an interrupt.
+#[derive(Clone, Copy)]
+struct Sample {
+    sum: u32,
+    longest: u32,
+}
+
+impl Sample {
+    const EMPTY: Self = Self { sum: 0, longest: 0 };
+
+    fn add(&mut self, time: u32) {
+        self.sum = self.sum.saturating_add(time.min(self.longest));
+        self.longest = self.longest.max(time);
+    }
+
+    fn take_mean(&mut self) -> u32 {
+        std::mem::replace(self, Self::EMPTY).sum / u32::from(SAMPLES - 1)
+    }
+}
+
+/// What is known of one loop at about one length.
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    key: u32,
+    /// Nanoseconds on one thread, leaning to recent peaks. 0 if unknown.
+    work: u32,
+    /// Nanoseconds when shared, as last sampled. 0 if that is out of date.
+    shared: u32,
+    sample: Sample,
+    /// Runs left in this mode.
+    left: u16,
+    period: u16,
+    wary: u16,
+    pub(super) mode: Mode,
+    /// Bodies have run loops of their own.
+    pub(super) nests: bool,
+}
+
+fn narrow(nanoseconds: u64) -> u32 {
+    nanoseconds.clamp(1, u32::MAX.into()) as u32
+}
+
+impl Record {
+    const fn new(key: u32) -> Self {
+        Self {
+            key,
+            work: 0,
+            shared: 0,
+            sample: Sample::EMPTY,
+            left: TRIAL,
+            period: TRIAL,
+            wary: 0,
+            mode: Mode::Shared,
+            nests: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn work(&self) -> Option<u64> {
+        (self.work > 0).then_some(self.work.into())
+    }
+
+    #[inline]
+    pub(super) fn is_wary(&self) -> bool {
+        self.wary > 0
+    }
+
+    fn enter(&mut self, mode: Mode, runs: u16) {
+        (self.mode, self.left, self.sample) = (mode, runs, Sample::EMPTY);
+    }
+
+    /// Counts a timed run. The mean of the sample, if that was the last run in this mode.
+    fn count(&mut self, time: u64) -> Option<u32> {
+        if self.left <= SAMPLES {
+            self.sample.add(narrow(time));
+        }
+        self.left -= 1;
+        (self.left == 0).then(|| self.sample.take_mean())
+    }
+
+    /// Notes how much work a run turned out to be.
+    pub(super) fn measured(&mut self, work: u64) {
+        self.work = narrow(work).max(self.work - self.work / 4);
+    }
+
+    /// After a `Shared` run that took `time` with helpers at hand.
+    pub(super) fn ran_shared(&mut self, time: u64) {
+        if self.work > ALWAYS_SHARED {
+            self.enter(Mode::Shared, 2 * TRIAL);
+        } else if let Some(mean) = self.count(time) {
+            self.shared = mean;
+            self.enter(Mode::Trial, TRIAL);
+        }
+    }
+
+    /// After a `Trial` or `Solo` run that took `time`, if it was timed.
+    #[inline]
+    pub(super) fn ran_alone(&mut self, time: u64) {
+        self.wary = self.wary.saturating_sub(1);
+        if self.mode == Mode::Solo && self.left > 1 {
+            self.left -= 1;
+        } else {
+            self.review(time);
+        }
+    }
+
+    #[cold]
+    fn review(&mut self, time: u64) {
+        if self.mode == Mode::Solo {
+            let mode = if self.work < NEVER_SHARED { Mode::Trial } else { Mode::Shared };
+            return self.enter(mode, TRIAL);
+        }
+        let Some(alone) = self.count(time) else { return };
+        let shared = std::mem::take(&mut self.shared);
+        self.work = alone.max(1);
+        self.period = (4 * self.period).min(LONGEST_PERIOD);
+        // Sharing must win clearly: it also leaves the data in other caches, for the next loop.
+        if alone < NEVER_SHARED {
+            self.enter(Mode::Solo, LONGEST_PERIOD);
+        } else if shared > alone - alone / 8 {
+            self.enter(Mode::Solo, self.period);
+        } else {
+            self.enter(Mode::Shared, if shared == 0 { TRIAL } else { self.period });
+        }
+    }
+
+    /// After a run that was meant to be alone, and took much longer than expected.
+    pub(super) fn surprised(&mut self) {
+        (self.work, self.period, self.wary) = (0, TRIAL, WARY_RUNS);
+        self.enter(Mode::Shared, TRIAL);
+    }
+}
+
+/// A two-way set-associative table of records.
+pub(super) struct Sites([[Cell<Record>; 2]; SETS]);
+
+impl Sites {
+    pub(super) const fn new() -> Self {
+        Self([const { [const { Cell::new(Record::new(0)) }; 2] }; SETS])
+    }
+
+    /// The record of the body `site` over `len` items, give or take a fifth, on `threads` threads.
+    #[inline]
+    pub(super) fn find(&self, site: usize, len: usize, threads: usize) -> &Cell<Record> {
+        let scale = (len | 4).ilog2() - 2;
+        let size = u64::from(scale) << 3 | (len >> scale) as u64;
+        let hash =
+            (site as u64 ^ size << 48 ^ (threads as u64) << 36).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let key = (hash >> 32) as u32 | 1;
+        let [first, second] = &self.0[(hash >> 56) as usize % SETS];
+        if first.get().key == key {
+            first
+        } else if second.get().key == key {
+            second
+        } else {
+            second.set(first.replace(Record::new(key)));
+            first
+        }
+    }
+}
+
+/// Changes a record, unless a nested loop has given its place to another.
+#[inline]
+pub(super) fn revise(cell: &Cell<Record>, was: &Record, change: impl FnOnce(&mut Record)) {
+    let mut record = cell.get();
+    if record.key == was.key && record.mode == was.mode {
+        change(&mut record);
+        cell.set(record);
+    }
+}

@@ -1,0 +1,144 @@
+//! How an executor is set up.
+
+use super::error::ExecutorError;
+use crate::settings::MAX_THREADS;
+use crate::unwind::contain;
+use std::fmt;
+use std::sync::Arc;
+
+const SMALLEST_STACK: usize = 128 << 10;
+
+#[derive(Clone)]
+struct Hook(Arc<dyn Fn(usize) + Send + Sync>);
+
+impl PartialEq for Hook {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Hook {}
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Hook")
+    }
+}
+
+/// The threads and the queue of an executor. The default is [`latency`](Self::latency).
+///
+/// Configs are equal when their settings are, and their hooks are clones of one another. On
+/// `system`, pinning, stack size and hooks apply to the stream threads and not to OpenMP's. On `off`
+/// a config is checked, and has no other effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ExecutorConfig {
+    streams: Option<usize>,
+    threads_per_stream: Option<usize>,
+    pub(crate) pin: bool,
+    pub(crate) stack_size: usize,
+    pub(super) queue_bound: Option<usize>,
+    on_start: Option<Hook>,
+    on_exit: Option<Hook>,
+}
+
+impl Default for ExecutorConfig {
+    fn default() -> Self {
+        Self::latency()
+    }
+}
+
+impl ExecutorConfig {
+    /// One stream with all the threads: each task finishes as early as it can.
+    pub fn latency() -> Self {
+        Self { streams: Some(1), ..Self::throughput() }
+    }
+
+    /// One stream for each thread: the most tasks in a given time.
+    pub fn throughput() -> Self {
+        Self {
+            streams: None,
+            threads_per_stream: None,
+            pin: false,
+            stack_size: 8 << 20,
+            queue_bound: None,
+            on_start: None,
+            on_exit: None,
+        }
+    }
+
+    /// How many tasks run at once. Unless told otherwise, they share the process's threads evenly.
+    pub fn streams(mut self, streams: usize) -> Self {
+        self.streams = Some(streams);
+        self
+    }
+
+    /// The threads for the loops of one task, the stream's own included.
+    pub fn threads_per_stream(mut self, threads: usize) -> Self {
+        self.threads_per_stream = Some(threads);
+        self
+    }
+
+    /// Pins each thread to one of the allowed processors, where that works. Off by default.
+    pub fn pin(mut self, pin: bool) -> Self {
+        self.pin = pin;
+        self
+    }
+
+    /// The stack of each thread: 8 MiB by default, and at least 128 KiB.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.stack_size = bytes;
+        self
+    }
+
+    /// Makes `spawn` wait while this many tasks are queued. There is no bound by default.
+    pub fn queue_bound(mut self, tasks: usize) -> Self {
+        self.queue_bound = Some(tasks);
+        self
+    }
+
+    /// Runs first on each thread, given its index in the executor. A panic in it harms nothing.
+    pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.on_start = Some(Hook(Arc::new(hook)));
+        self
+    }
+
+    /// Runs last on each thread, given its index in the executor. A panic in it harms nothing.
+    pub fn on_thread_exit(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.on_exit = Some(Hook(Arc::new(hook)));
+        self
+    }
+
+    /// Runs a thread's `main` between the hooks.
+    pub(crate) fn around_thread(&self, index: usize, main: impl FnOnce()) {
+        let call = |hook: &Option<Hook>| {
+            hook.iter().for_each(|hook| contain(|| crate::engine::busy(|| hook.0(index))))
+        };
+        call(&self.on_start);
+        main();
+        call(&self.on_exit);
+    }
+
+    /// Checks the config, and gives the streams and the threads of each in a process of `threads`.
+    pub(super) fn layout(&self, threads: usize) -> Result<(usize, usize), ExecutorError> {
+        let counts = [
+            ("streams", self.streams),
+            ("threads_per_stream", self.threads_per_stream),
+            ("queue_bound", self.queue_bound),
+        ];
+        if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
+            return Err(ExecutorError::TooSmall { setting, least: 1 });
+        }
+        if self.stack_size < SMALLEST_STACK {
+            let (setting, least) = ("stack_size", SMALLEST_STACK);
+            return Err(ExecutorError::TooSmall { setting, least });
+        }
+        let share = |among: usize| (threads / among).max(1);
+        let streams = self.streams.unwrap_or_else(|| share(self.threads_per_stream.unwrap_or(1)));
+        let threads_per_stream = self.threads_per_stream.unwrap_or_else(|| share(streams));
+        if streams.saturating_mul(threads_per_stream) > MAX_THREADS {
+            return Err(ExecutorError::TooManyThreads { streams, threads_per_stream });
+        }
+        Ok((streams, threads_per_stream))
+    }
+}

@@ -1,0 +1,201 @@
+//! The handle to an executor: spawning, and the calls that borrow.
+
+use super::error::{SpawnError, TerminateError, Terminated};
+use super::manager;
+use super::queue::Queue;
+use super::task::{Cell, Outcome, Run, Task};
+use crate::{fork, unwind};
+use std::any::Any;
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A named queue of tasks, and the streams that run them. Clones are cheap and share it.
+///
+/// Each stream runs one task at a time, oldest first, and the loops in that task use the stream's
+/// own threads. Threads start when tasks need them. On `off`, a task runs inside `spawn`.
+#[derive(Clone)]
+pub struct Executor(pub(super) Arc<Handle>);
+
+/// What the handles of one executor, and of its tasks, share. Its threads do not hold one.
+pub(super) struct Handle {
+    pub(super) queue: Arc<Queue>,
+    pub(super) _manager: Arc<dyn Any + Send + Sync>,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        manager::last_handle_dropped(&self.queue);
+    }
+}
+
+impl Executor {
+    pub(super) fn queue(&self) -> &Arc<Queue> {
+        self.0.queue.here()
+    }
+
+    /// The name, which its threads carry.
+    pub fn name(&self) -> &str {
+        &self.0.queue.setup.group.name
+    }
+
+    /// How many tasks it runs at once.
+    pub fn streams(&self) -> usize {
+        self.0.queue.setup.streams
+    }
+
+    /// The threads for the loops of one task.
+    pub fn threads_per_stream(&self) -> usize {
+        self.0.queue.setup.threads_per_stream
+    }
+
+    /// Whether it refuses tasks. That is for good: ask the manager for a new executor.
+    pub fn is_terminated(&self) -> bool {
+        self.0.queue.setup.group.is_retired()
+    }
+
+    /// Queues `f`, which then runs exactly once unless it is cancelled.
+    ///
+    /// Waits while a bounded queue is full, except on the executor's own threads.
+    ///
+    /// # Errors
+    ///
+    /// Hands `f` back if the executor is terminated, or has no thread and cannot start one.
+    pub fn spawn<F, T>(&self, f: F) -> Result<Task<T>, SpawnError<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let cell = Cell::new(f);
+        match self.queue().push([Arc::clone(&cell) as Arc<dyn Run>].into_iter()) {
+            Ok(position) => Ok(Task {
+                cell,
+                executor: self.clone(),
+                position,
+                forks: fork::count(),
+                spent: false,
+            }),
+            Err(reason) => Err(SpawnError { closure: cell.take_closure(), reason }),
+        }
+    }
+
+    /// Runs `f`, which may borrow, as a task, and waits for it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`spawn`](Self::spawn).
+    ///
+    /// # Panics
+    ///
+    /// Resumes a panic of `f`.
+    pub fn run<F: FnOnce() -> T + Send, T: Send>(&self, f: F) -> Result<T, SpawnError<F>> {
+        match self.run_all([f]) {
+            Ok(mut results) => Ok(results.remove(0)),
+            Err(SpawnError { mut closure, reason }) => {
+                Err(SpawnError { closure: closure.remove(0), reason })
+            }
+        }
+    }
+
+    /// Runs closures that may borrow as one task each, and returns their results in order.
+    ///
+    /// A bounded queue admits the whole batch as soon as it has room for one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`spawn`](Self::spawn). None of the closures has run then.
+    ///
+    /// # Panics
+    ///
+    /// Resumes the panic of the first closure that had one, once all have finished.
+    pub fn run_all<'a, F, T>(
+        &self,
+        closures: impl IntoIterator<Item = F>,
+    ) -> Result<Vec<T>, SpawnError<Vec<F>>>
+    where
+        F: FnOnce() -> T + Send + 'a,
+        T: Send + 'a,
+    {
+        let cells: Vec<_> = closures.into_iter().map(Cell::new).collect();
+        let tasks = cells.iter().map(|cell| {
+            // SAFETY: only the lifetime changes. Below, without unwinding, we take back either
+            // every closure or every result, so a cell that outlives this call borrows nothing.
+            unsafe { std::mem::transmute::<Arc<dyn Run + 'a>, Arc<dyn Run>>(Arc::clone(cell) as _) }
+        });
+        let results = unwind::or_abort(|| {
+            let first = self.queue().push(tasks)?;
+            for (index, cell) in cells.iter().enumerate() {
+                self.run_if_own(first.wrapping_add(index), Arc::as_ptr(cell).cast());
+            }
+            Ok(cells.iter().map(|cell| cell.state().wait()).collect::<Vec<_>>())
+        });
+        let results = results.map_err(|reason| SpawnError {
+            closure: cells.iter().map(|cell| cell.take_closure()).collect(),
+            reason,
+        })?;
+        let results = results.into_iter().collect::<Result<_, _>>();
+        Ok(results.unwrap_or_else(|error| {
+            std::panic::resume_unwind(error.into_panic().expect("nobody can cancel it"))
+        }))
+    }
+
+    /// Runs a queued task here, if this thread is one that the task could be waiting for.
+    pub(super) fn run_if_own(&self, position: usize, task: *const ()) {
+        let queue = self.queue();
+        if let Some(task) = queue.is_current().then(|| queue.take(position, task)).flatten() {
+            task.run(None);
+        }
+    }
+
+    /// Refuses new tasks from now on, without waiting. Accepted tasks still run, and then the
+    /// threads exit.
+    pub fn terminate(&self) {
+        manager::terminate_one(&self.0.queue);
+    }
+
+    /// Terminates, and returns once every thread of this executor has been joined.
+    ///
+    /// # Errors
+    ///
+    /// From inside a task, loop body, hook or worker's destructor; nothing changes then.
+    pub fn blocking_terminate(&self) -> Result<Terminated, TerminateError> {
+        self.terminate_within(None)
+    }
+
+    /// Like [`blocking_terminate`](Self::blocking_terminate), but gives up waiting after `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// Also when threads are still running by then. The call may be repeated.
+    pub fn blocking_terminate_timeout(
+        &self,
+        timeout: Duration,
+    ) -> Result<Terminated, TerminateError> {
+        self.terminate_within(Some(timeout))
+    }
+
+    fn terminate_within(&self, timeout: Option<Duration>) -> Result<Terminated, TerminateError> {
+        let setup = &self.0.queue.setup;
+        manager::terminate_and_join(
+            || self.terminate(),
+            |group| std::ptr::eq(group, &*setup.group),
+            timeout,
+            setup.settle,
+        )
+    }
+}
+
+impl UnwindSafe for Executor {}
+impl RefUnwindSafe for Executor {}
+
+impl fmt::Debug for Executor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executor")
+            .field("name", &self.name())
+            .field("streams", &self.streams())
+            .field("threads_per_stream", &self.threads_per_stream())
+            .field("terminated", &self.is_terminated())
+            .finish()
+    }
+}

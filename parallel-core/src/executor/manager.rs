@@ -1,0 +1,303 @@
+//! Finding executors and terminating them.
+//!
+//! Every live executor of every manager is in one [`Directory`], under the process lock. It leaves
+//! the directory and has its group retired in one step, so no lookup gives a terminated executor.
+
+use super::config::ExecutorConfig;
+use super::error::{ExecutorError, TerminateError, Terminated};
+use super::handle::{Executor, Handle};
+use super::queue::{Queue, Setup};
+use crate::backend::{Backend, BackendKind};
+use crate::engine::{Team, with_local};
+use crate::process::{self, State};
+use crate::settings;
+use crate::threads::{self, Group};
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Named(String),
+    /// Handed out by config. The number is the address of its queue.
+    Pooled(usize),
+    /// No longer handed out, and terminated when its last handle goes.
+    Cleared(usize),
+}
+
+struct Entry {
+    queue: Arc<Queue>,
+    handle: Weak<Handle>,
+}
+
+pub(crate) struct Directory {
+    /// By manager and key.
+    entries: BTreeMap<(u64, Key), Entry>,
+    managers: u64,
+    shared: Option<Weak<dyn Any + Send + Sync>>,
+    force_terminate: bool,
+}
+
+impl Directory {
+    pub(crate) const fn new() -> Self {
+        Self { entries: BTreeMap::new(), managers: 0, shared: None, force_terminate: false }
+    }
+
+    /// The name of every executor that is not terminated.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.entries.values().map(|entry| entry.queue.setup.group.name.clone()).collect()
+    }
+
+    fn of(&mut self, manager: u64) -> impl Iterator<Item = (&Key, &mut Entry)> {
+        let first = |manager| (manager, Key::Named(String::new()));
+        let entries = self.entries.range_mut(first(manager)..first(manager + 1));
+        entries.map(|((_, key), entry)| (key, entry))
+    }
+}
+
+fn address(queue: &Arc<Queue>) -> usize {
+    Arc::as_ptr(queue).addr()
+}
+
+/// Terminates the executors of `manager` under the keys that `choose` gives.
+fn terminate(manager: u64, choose: impl FnOnce(&mut Directory) -> Vec<Key>) {
+    let mut state = process::state();
+    let State { directory, threads, .. } = &mut *state;
+    let keys = choose(directory).into_iter();
+    let entries: Vec<Entry> =
+        keys.filter_map(|key| directory.entries.remove(&(manager, key))).collect();
+    entries.iter().for_each(|entry| threads.retire(&entry.queue.setup.group));
+    if directory.entries.is_empty() {
+        // Leave nothing on the heap, for a library about to be unloaded.
+        directory.entries = BTreeMap::new();
+    }
+    drop(state);
+    entries.iter().for_each(|entry| entry.queue.here().close());
+}
+
+pub(super) fn terminate_one(queue: &Arc<Queue>) {
+    let group = &queue.setup.group;
+    terminate(group.manager, |directory| {
+        let keys = [
+            Key::Named(group.name.clone()),
+            Key::Pooled(address(queue)),
+            Key::Cleared(address(queue)),
+        ];
+        let holds = |key: &Key| {
+            directory
+                .entries
+                .get(&(group.manager, key.clone()))
+                .is_some_and(|entry| Arc::ptr_eq(&entry.queue, queue))
+        };
+        keys.into_iter().filter(holds).collect()
+    });
+}
+
+pub(super) fn last_handle_dropped(queue: &Arc<Queue>) {
+    let key = (queue.setup.group.manager, Key::Cleared(address(queue)));
+    terminate(key.0, |directory| {
+        let unheld =
+            directory.entries.get(&key).is_some_and(|entry| entry.handle.strong_count() == 0);
+        unheld.then(|| key.1.clone()).into_iter().collect()
+    });
+}
+
+/// The blocking form of `terminate`, for the groups that it retires and others that are `chosen`.
+pub(super) fn terminate_and_join(
+    terminate: impl FnOnce(),
+    chosen: impl Fn(&Group) -> bool,
+    timeout: Option<Duration>,
+    settle: fn() -> usize,
+) -> Result<Terminated, TerminateError> {
+    if with_local(|local| local.is_inside()) {
+        return Err(TerminateError::Inside);
+    }
+    terminate();
+    let joined =
+        threads::join(chosen, timeout).map_err(|running| TerminateError::TimedOut { running })?;
+    Ok(Terminated { joined, kept: settle() })
+}
+
+/// An executor manager. The facade's `ExecutorManager` documents its methods.
+pub struct Manager<B: Backend> {
+    id: u64,
+    shared: bool,
+    backend: PhantomData<fn() -> B>,
+}
+
+#[expect(missing_docs)]
+impl<B: Backend> Manager<B> {
+    fn make(directory: &mut Directory, shared: bool) -> Arc<Self> {
+        directory.managers += 1;
+        Arc::new(Self { id: directory.managers, shared, backend: PhantomData })
+    }
+
+    pub fn independent() -> Arc<Self> {
+        Self::make(&mut process::state().directory, false)
+    }
+
+    pub fn shared() -> Arc<Self> {
+        let mut state = process::state();
+        let directory = &mut state.directory;
+        let Some(manager) = directory.shared.as_ref().and_then(Weak::upgrade) else {
+            let manager = Self::make(directory, true);
+            directory.shared = Some(Arc::downgrade(&manager) as _);
+            return manager;
+        };
+        drop(state);
+        manager.downcast().expect("a program has one backend")
+    }
+
+    fn layout(config: &ExecutorConfig) -> Result<(usize, usize), ExecutorError> {
+        let layout = config.layout(settings::resolve::<B>().0)?;
+        Ok(if B::KIND == BackendKind::Off { (1, 1) } else { layout })
+    }
+
+    fn entry(&self, name: &str, config: &ExecutorConfig, layout: (usize, usize)) -> Entry {
+        Entry {
+            queue: Queue::new(Setup::new::<B>(Group::new(name.into(), self.id), config, layout)),
+            handle: Weak::new(),
+        }
+    }
+
+    fn handle(self: &Arc<Self>, entry: &mut Entry) -> Executor {
+        Executor(entry.handle.upgrade().unwrap_or_else(|| {
+            let handle = Arc::new(Handle {
+                queue: Arc::clone(&entry.queue),
+                _manager: Arc::clone(self) as _,
+            });
+            entry.handle = Arc::downgrade(&handle);
+            handle
+        }))
+    }
+
+    /// With no `config`, any executor of that name will do.
+    pub fn executor(
+        self: &Arc<Self>,
+        name: &str,
+        config: Option<&ExecutorConfig>,
+    ) -> Result<Executor, ExecutorError> {
+        if name.contains('\0') {
+            return Err(ExecutorError::BadName(name.into()));
+        }
+        let default = ExecutorConfig::default();
+        let wanted = config.unwrap_or(&default);
+        let layout = Self::layout(wanted)?;
+        let mut state = process::state();
+        let entry = state.directory.entries.entry((self.id, Key::Named(name.into())));
+        let entry = entry.or_insert_with(|| self.entry(name, wanted, layout));
+        if config.is_some_and(|config| *config != entry.queue.setup.config) {
+            return Err(ExecutorError::ConfigMismatch(name.into()));
+        }
+        Ok(self.handle(entry))
+    }
+
+    pub fn idle_executor(
+        self: &Arc<Self>,
+        config: &ExecutorConfig,
+    ) -> Result<Executor, ExecutorError> {
+        let layout = Self::layout(config)?;
+        // Holding a handle keeps an executor from being tried twice, here or by another thread.
+        let mut busy = Vec::new();
+        loop {
+            let mut state = process::state();
+            let unheld = state.directory.of(self.id).find(|(key, entry)| {
+                matches!(key, Key::Pooled(_))
+                    && entry.handle.strong_count() == 0
+                    && entry.queue.setup.config == *config
+            });
+            let Some((_, entry)) = unheld else {
+                let mut entry = self.entry("parallel-pooled", config, layout);
+                let executor = self.handle(&mut entry);
+                state
+                    .directory
+                    .entries
+                    .insert((self.id, Key::Pooled(address(&entry.queue))), entry);
+                return Ok(executor);
+            };
+            let executor = self.handle(entry);
+            drop(state);
+            if executor.queue().is_idle() {
+                return Ok(executor);
+            }
+            busy.push(executor);
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        process::state()
+            .directory
+            .of(self.id)
+            .filter(|(key, _)| !matches!(key, Key::Cleared(_)))
+            .count()
+    }
+
+    /// Clears the executor called `name`, or all. Returns how many.
+    pub fn clear(&self, name: Option<&str>) -> usize {
+        let mut count = 0;
+        terminate(self.id, |directory| {
+            let keys: Vec<Key> = match name {
+                Some(name) => vec![Key::Named(name.into())],
+                None => directory.of(self.id).map(|(key, _)| key.clone()).collect(),
+            };
+            let mut unheld = Vec::new();
+            for key in keys.into_iter().filter(|key| !matches!(key, Key::Cleared(_))) {
+                if let Some(entry) = directory.entries.remove(&(self.id, key)) {
+                    count += 1;
+                    let key = Key::Cleared(address(&entry.queue));
+                    unheld.extend((entry.handle.strong_count() == 0).then(|| key.clone()));
+                    directory.entries.insert((self.id, key), entry);
+                }
+            }
+            unheld
+        });
+        count
+    }
+
+    fn terminate_executors(&self) {
+        terminate(self.id, |directory| directory.of(self.id).map(|(key, _)| key.clone()).collect());
+    }
+
+    pub fn terminate(&self) {
+        self.terminate_executors();
+        if self.shared && B::KIND != BackendKind::Off {
+            Team::shared().roster.dismiss();
+            if !with_local(|local| local.is_inside()) {
+                B::release();
+            }
+        }
+    }
+
+    pub fn blocking_terminate(
+        &self,
+        timeout: Option<Duration>,
+    ) -> Result<Terminated, TerminateError> {
+        let chosen = |group: &Group| self.shared || group.manager == self.id;
+        let terminated = terminate_and_join(|| self.terminate(), chosen, timeout, B::settle)?;
+        if self.shared {
+            Team::shared().trim();
+        }
+        Ok(terminated)
+    }
+
+    pub fn set_force_terminate(&self, force: bool) {
+        process::state().directory.force_terminate = force;
+    }
+
+    pub fn force_terminate(&self) -> bool {
+        process::state().directory.force_terminate
+    }
+}
+
+impl<B: Backend> Drop for Manager<B> {
+    fn drop(&mut self) {
+        process::state().directory.shared.take_if(|shared| shared.strong_count() == 0);
+        if !(self.shared && self.force_terminate()) {
+            self.terminate_executors();
+        } else if self.blocking_terminate(None).is_err() {
+            self.terminate();
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A snapshot of the threading in this process, for bug reports.
+
+use crate::backend::{Backend, BackendKind};
+use crate::settings::ThreadRule;
+use crate::{engine, os, process};
+use std::fmt;
+use std::path::PathBuf;
+
+/// How this process is set up. `Display` gives one line for each field.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The backend.
+    pub backend: BackendKind,
+    /// The most threads that a loop started by the caller may use.
+    pub threads: usize,
+    /// The rule that set that count.
+    pub thread_rule: ThreadRule,
+    /// Threads that this crate has started and that have not ended. OpenMP's are not among them.
+    pub live_threads: usize,
+    /// The names of the executors, of every manager, that are not terminated.
+    pub executors: Vec<String>,
+    /// Every OpenMP runtime in the process. Several compete for the processors.
+    pub openmp_runtimes: Vec<PathBuf>,
+}
+
+/// The OpenMP runtimes in this process, renamed copies included, in the order they were loaded.
+pub fn openmp_runtimes() -> Vec<PathBuf> {
+    let mut libraries = os::loaded_libraries();
+    libraries.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        matches!(
+            name.split(['.', '-']).next(),
+            Some("libgomp" | "libomp" | "libomp5" | "libiomp" | "libiomp5")
+        )
+    });
+    libraries
+}
+
+/// Takes the snapshot. It starts no thread.
+pub fn info<B: Backend>() -> Info {
+    let (threads, thread_rule) = (engine::threads::<B>(), engine::thread_rule::<B>());
+    let openmp_runtimes = openmp_runtimes();
+    let _hold;
+    let mut state = process::state();
+    _hold = state.threads.reap();
+    Info {
+        backend: B::KIND,
+        threads,
+        thread_rule,
+        live_threads: state.threads.len(),
+        executors: state.directory.names(),
+        openmp_runtimes,
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "backend: {}", self.backend)?;
+        writeln!(f, "threads: {}, set by {}", self.threads, self.thread_rule)?;
+        writeln!(f, "live threads: {}", self.live_threads)?;
+        writeln!(f, "executors: {:?}", self.executors)?;
+        write!(f, "OpenMP runtimes: {:?}", self.openmp_runtimes)?;
+        if self.openmp_runtimes.len() > 1 {
+            write!(
+                f,
+                "\nwarning: more than one OpenMP runtime is loaded, and each has its own threads"
+            )?;
+        }
+        Ok(())
+    }
+}

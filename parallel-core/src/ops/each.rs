@@ -1,0 +1,102 @@
+//! Loops that visit items, to the end or until one is found.
+
+use crate::backend::Backend;
+use crate::engine::{self, Shape};
+use crate::source::{Parts, Seal, Source, span};
+use crate::sync::Mutex;
+use crate::unwind::lock;
+use std::ops::{ControlFlow, Range};
+use std::sync::PoisonError;
+
+/// Calls `body` on disjoint, non-empty ranges that cover `parts` and follow its schedule.
+#[inline]
+pub(super) fn ranges<B: Backend>(
+    parts: &impl Parts,
+    in_order: bool,
+    body: impl Fn(Range<usize>) -> ControlFlow<()> + Sync,
+) {
+    let (len, schedule) = (parts.len(), parts.schedule());
+    let shape = |len| Shape { in_order, ..Shape::of(len) };
+    if schedule.grain == 0 && !schedule.is_static {
+        return engine::run::<B, _>(shape(len), body);
+    }
+    let grain = schedule.grain.max(1);
+    let grains = len.div_ceil(grain);
+    if !schedule.is_static {
+        return engine::run::<B, _>(shape(grains), |grains| body(span(grains, grain, len)));
+    }
+    let blocks = engine::threads::<B>().min(grains);
+    let start = |block: usize| block * (grains / blocks) + block.min(grains % blocks);
+    engine::run::<B, _>(shape(blocks), |mut blocks| {
+        blocks.try_for_each(|block| body(span(start(block)..start(block + 1), grain, len)))
+    });
+}
+
+/// Calls `body` on every item.
+#[inline]
+#[track_caller]
+pub fn for_each<B: Backend, S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
+    let parts = source.into_parts(Seal);
+    ranges::<B>(&parts, false, |range| {
+        // SAFETY: the ranges are disjoint, and the parts are used for nothing else.
+        unsafe { parts.items(range) }.for_each(&body);
+        ControlFlow::Continue(())
+    });
+}
+
+/// Calls `body` on blocks that together hold every item.
+#[inline]
+#[track_caller]
+pub fn for_each_block<B: Backend, S: Source>(source: S, body: impl Fn(S::Block) + Sync) {
+    let parts = source.into_parts(Seal);
+    ranges::<B>(&parts, false, |range| {
+        // SAFETY: as in `for_each`.
+        body(unsafe { parts.block(range) });
+        ControlFlow::Continue(())
+    });
+}
+
+/// Calls `body` on items until it fails, and returns the error of the lowest index.
+#[inline]
+#[track_caller]
+pub fn try_for_each<B: Backend, S: Source, E: Send>(
+    source: S,
+    body: impl Fn(S::Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    first::<B, _, _>(source, false, |item| body(item).err()).map_or(Ok(()), Err)
+}
+
+/// The first `Some` that `test` gives, by index.
+#[inline]
+#[track_caller]
+pub fn find_first<B: Backend, S: Source, T: Send>(
+    source: S,
+    test: impl Fn(S::Item) -> Option<T> + Sync,
+) -> Option<T> {
+    first::<B, _, _>(source, true, test)
+}
+
+#[inline]
+#[track_caller]
+fn first<B: Backend, S: Source, T: Send>(
+    source: S,
+    in_order: bool,
+    test: impl Fn(S::Item) -> Option<T> + Sync,
+) -> Option<T> {
+    let parts = source.into_parts(Seal);
+    let best = Mutex::new(None);
+    ranges::<B>(&parts, in_order, |range| {
+        let start = range.start;
+        // SAFETY: as in `for_each`.
+        let Some(found) = unsafe { parts.items(range) }.find_map(&test) else {
+            return ControlFlow::Continue(());
+        };
+        let mut best = lock(&best);
+        if best.as_ref().is_none_or(|(earliest, _)| start < *earliest) {
+            *best = Some((start, found));
+        }
+        ControlFlow::Break(())
+    });
+    let best = best.into_inner().unwrap_or_else(PoisonError::into_inner);
+    best.map(|(_, found)| found)
+}

@@ -1,0 +1,19 @@
+//! The loops and algorithms, on top of the engine.
+
+#[cfg(feature = "rayon-iter")]
+mod bridge;
+mod each;
+mod map;
+mod merge_sort;
+mod quick_sort;
+mod reduce;
+mod scan;
+
+#[cfg(feature = "rayon-iter")]
+pub use bridge::drive;
+pub use each::{find_first, for_each, for_each_block, try_for_each};
+pub use map::map;
+pub use merge_sort::sort_by;
+pub use quick_sort::sort_unstable_by;
+pub use reduce::reduce;
+pub use scan::{exclusive_scan, inclusive_scan};

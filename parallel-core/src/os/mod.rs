@@ -1,0 +1,66 @@
+//! Platform code: threads that can be joined, processor masks, loaded libraries, fork, the
+//! clock and the floating-point mode.
+
+mod float;
+
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", not(parallel_model)))] {
+        mod linux;
+        use linux as platform;
+    } else {
+        mod portable;
+        use portable as platform;
+    }
+}
+
+cfg_if::cfg_if! {
+    if #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))] {
+        mod unix;
+        pub(crate) use unix::{LibraryHold, now};
+    } else {
+        pub(crate) use portable::no_loader::{LibraryHold, now};
+    }
+}
+
+pub(crate) use float::FloatMode;
+pub(crate) use platform::Thread;
+pub use platform::{ThreadId, in_shared_library, keeping_affinity, loaded_libraries, use_all_cpus};
+
+use std::sync::OnceLock;
+
+/// The processors of this process.
+pub(crate) struct Cpus {
+    mask: platform::Mask,
+    /// How many the affinity mask allows.
+    pub(crate) allowed: usize,
+    /// How many of those the CPU quota can keep busy.
+    pub(crate) usable: usize,
+}
+
+/// The processors as they were when this code was loaded, so that a thread that pins itself
+/// later does not shrink them.
+pub(crate) fn cpus() -> &'static Cpus {
+    static CPUS: OnceLock<Cpus> = OnceLock::new();
+    CPUS.get_or_init(|| {
+        let own = platform::Mask::of_thread().ids().count();
+        let mask = platform::Mask::of_process();
+        let allowed = mask.ids().count().max(1);
+        // This is the smaller of the quota and the calling thread's own mask.
+        let available = std::thread::available_parallelism().map_or(1, usize::from);
+        let usable = if available < own { available } else { allowed };
+        Cpus { mask, allowed, usable }
+    })
+}
+
+/// How many processors the process's affinity mask allows.
+pub fn allowed_cpus() -> usize {
+    cpus().allowed
+}
+
+/// Pins the calling thread to the `index`th allowed processor, wrapping around, if it can.
+pub(crate) fn pin(index: usize) {
+    let cpus = cpus();
+    if let Some(id) = cpus.mask.ids().nth(index % cpus.allowed) {
+        core_affinity::set_for_current(core_affinity::CoreId { id });
+    }
+}

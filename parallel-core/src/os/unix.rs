@@ -1,0 +1,75 @@
+//! What every Unix has: a constructor, fork handlers, the dynamic loader and a clock.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+/// Runs when this code is loaded: a fork matters to us even if it comes before our first use.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    use crate::fork::{after_in_child, after_in_parent, before};
+    super::cpus();
+    super::in_shared_library();
+    // SAFETY: the handlers are called as they require: in pairs, on the forking thread. The C
+    // library forgets them when this library is unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(after_in_parent), Some(after_in_child)) };
+}
+
+/// What the loader knows of the object that contains `address`.
+pub(super) fn object_at(address: *const c_void) -> Option<libc::Dl_info> {
+    let mut info = MaybeUninit::uninit();
+    // SAFETY: `dladdr` takes any address, and fills `info` in when it succeeds.
+    unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
+}
+
+/// A reference to the shared library that contains this code, which keeps it mapped.
+///
+/// Making and dropping one takes the loader's lock, so no lock of ours may be held then.
+pub(crate) struct LibraryHold(Option<NonNull<c_void>>);
+
+// SAFETY: a loader handle may be used from any thread.
+unsafe impl Send for LibraryHold {}
+// SAFETY: as above.
+unsafe impl Sync for LibraryHold {}
+
+impl LibraryHold {
+    pub(crate) fn new() -> Self {
+        let library = super::in_shared_library().then(|| object_at(on_load as *const c_void));
+        Self(library.flatten().and_then(|library| {
+            // SAFETY: the name is the loader's own, and `RTLD_NOLOAD` runs no constructor.
+            NonNull::new(unsafe {
+                libc::dlopen(library.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+            })
+        }))
+    }
+}
+
+impl Drop for LibraryHold {
+    fn drop(&mut self) {
+        if let Some(handle) = self.0 {
+            // SAFETY: the handle is open. It is not the last one: this code runs either for a
+            // host that has its own, or on a thread of ours, for which another hold exists.
+            unsafe { libc::dlclose(handle.as_ptr()) };
+        }
+    }
+}
+
+#[inline]
+pub(super) fn clock(id: libc::clockid_t) -> u64 {
+    let mut time = MaybeUninit::<libc::timespec>::zeroed();
+    // SAFETY: the pointer is valid, and zeroes are a valid time should the call fail.
+    let time = unsafe {
+        libc::clock_gettime(id, time.as_mut_ptr());
+        time.assume_init()
+    };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[inline]
+pub(crate) fn now() -> u64 {
+    clock(libc::CLOCK_MONOTONIC)
+}

@@ -1,0 +1,11 @@
+//! The `off` backend of the [`parallel`](https://docs.rs/parallel) crate: the caller and nobody else.
+
+use parallel_core::{Backend, BackendKind};
+
+/// The backend that lends no thread.
+#[derive(Debug)]
+pub struct Serial;
+
+impl Backend for Serial {
+    const KIND: BackendKind = BackendKind::Off;
+}
