@@ -1,0 +1,19 @@
+//! What the criterion benchmarks share.
+
+use std::time::Duration;
+
+use criterion::Criterion;
+
+/// Runs `benchmarks`, each case for about `millis` unless the command line asks for more.
+pub fn run(millis: u64, benchmarks: &[fn(&mut Criterion)]) {
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(millis / 4))
+        .measurement_time(Duration::from_millis(millis))
+        .sample_size(10)
+        .nresamples(2000)
+        .configure_from_args();
+    for benchmark in benchmarks {
+        benchmark(&mut criterion);
+    }
+    criterion.final_summary();
+}

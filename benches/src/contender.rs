@@ -1,0 +1,152 @@
+//! The columns of the comparison.
+
+use crate::plan::{Row, Task};
+
+/// A library built from a file in `native/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shim {
+    /// The runtime that it calls.
+    pub name: &'static str,
+    /// Its file in `native/`.
+    pub source: &'static str,
+    /// The compiler to build it with.
+    pub compiler: &'static str,
+    /// The flag that brings in the runtime.
+    pub flag: &'static str,
+    /// The Debian packages that it needs.
+    pub packages: &'static str,
+}
+
+const GOMP: Shim = Shim {
+    name: "libgomp",
+    source: "openmp.c",
+    compiler: "gcc",
+    flag: "-fopenmp",
+    packages: "gcc",
+};
+const LLVM: Shim = Shim {
+    name: "libomp",
+    source: "openmp.c",
+    compiler: "clang",
+    flag: "-fopenmp=libomp",
+    packages: "clang libomp-dev",
+};
+const TBB: Shim = Shim {
+    name: "tbb",
+    source: "tbb.cpp",
+    compiler: "c++",
+    flag: "-ltbb",
+    packages: "g++ libtbb-dev",
+};
+const PTHREADPOOL: Shim = Shim {
+    name: "pthreadpool",
+    source: "pthreadpool.c",
+    compiler: "cc",
+    flag: "-lpthreadpool",
+    packages: "libpthreadpool-dev",
+};
+
+/// What runs the loops of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// Plain code: the reference for results, and no peer.
+    Serial,
+    /// `parallel` on its `bundled` backend.
+    Bundled,
+    /// `parallel` on its `system` backend, with the OpenMP runtime of this shim.
+    System(Shim),
+    /// `parallel` on its `off` backend.
+    Off,
+    /// rayon, called from `main`.
+    Rayon,
+    /// rayon, called from a thread of its pool.
+    RayonInside,
+    /// C with a static schedule.
+    Static(Shim),
+    /// C or C++ with a schedule that balances the load.
+    Balanced(Shim),
+    /// ForkUnion.
+    ForkUnion,
+    /// paralight.
+    Paralight,
+    /// chili, which has only `join`.
+    Chili,
+}
+
+/// One column of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contender {
+    /// Its heading, and its name on the command line.
+    pub name: &'static str,
+    /// What runs its loops.
+    pub engine: Engine,
+}
+
+const fn contender(name: &'static str, engine: Engine) -> Contender {
+    Contender { name, engine }
+}
+
+/// Every column, in order.
+pub const CONTENDERS: [Contender; 16] = [
+    contender("bundled", Engine::Bundled),
+    contender("serial", Engine::Serial),
+    contender("rayon", Engine::Rayon),
+    contender("rayon-inside", Engine::RayonInside),
+    contender("libgomp-static", Engine::Static(GOMP)),
+    contender("libgomp-dynamic", Engine::Balanced(GOMP)),
+    contender("libomp-static", Engine::Static(LLVM)),
+    contender("libomp-dynamic", Engine::Balanced(LLVM)),
+    contender("tbb", Engine::Balanced(TBB)),
+    contender("pthreadpool", Engine::Balanced(PTHREADPOOL)),
+    contender("forkunion", Engine::ForkUnion),
+    contender("paralight", Engine::Paralight),
+    contender("chili", Engine::Chili),
+    contender("system-libgomp", Engine::System(GOMP)),
+    contender("system-libomp", Engine::System(LLVM)),
+    contender("off", Engine::Off),
+];
+
+impl Engine {
+    /// Whether it is someone else's threading runtime.
+    pub fn is_peer(self) -> bool {
+        !matches!(
+            self,
+            Self::Serial | Self::Bundled | Self::System(_) | Self::Off
+        )
+    }
+
+    /// The backend of the `worker` that runs it. Peers share the machine code of `bundled`'s.
+    pub fn backend(self) -> &'static str {
+        match self {
+            Self::System(_) => "system",
+            Self::Off => "off",
+            _ => "bundled",
+        }
+    }
+
+    /// The shim that it needs.
+    pub fn shim(self) -> Option<Shim> {
+        match self {
+            Self::System(shim) | Self::Static(shim) | Self::Balanced(shim) => Some(shim),
+            _ => None,
+        }
+    }
+
+    /// Whether a body may start a loop.
+    pub fn nests(self) -> bool {
+        !matches!(
+            self,
+            Self::ForkUnion | Self::Paralight | Self::Balanced(PTHREADPOOL)
+        )
+    }
+
+    /// Whether it has the kind of call that `row` times.
+    pub fn runs(self, row: &Row) -> bool {
+        match row.task {
+            Task::Loop(_) => self != Self::Chili,
+            Task::Tree(_) => {
+                !self.is_peer() || matches!(self, Self::Rayon | Self::RayonInside | Self::Chili)
+            }
+        }
+    }
+}

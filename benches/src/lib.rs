@@ -1,0 +1,13 @@
+//! Workloads and runtimes shared by the `compare` command and the criterion benchmarks.
+//!
+//! `compare` lists the [`plan`]'s rows and starts a `worker` process for each [`contender`], which
+//! [`measure`]s that [`work`] on its [`runtime`].
+
+pub mod contender;
+mod kernels;
+pub mod measure;
+pub mod plan;
+pub mod profile;
+pub mod runtime;
+pub mod tree;
+pub mod work;
