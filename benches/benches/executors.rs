@@ -53,9 +53,7 @@ fn throughput(criterion: &mut Criterion) {
     let tokio = tokio();
     group.bench_function("tokio", |bencher| {
         bencher.iter(|| {
-            let tasks: Vec<_> = (0..TASKS)
-                .map(|i| tokio.spawn_blocking(move || i))
-                .collect();
+            let tasks: Vec<_> = (0..TASKS).map(|i| tokio.spawn_blocking(move || i)).collect();
             check(tokio.block_on(async {
                 let mut sum = 0;
                 for task in tasks {
@@ -68,9 +66,7 @@ fn throughput(criterion: &mut Criterion) {
     let executor = ExecutorManager::shared().executor("throughput").unwrap();
     group.bench_function("parallel", |bencher| {
         bencher.iter(|| {
-            let tasks: Vec<_> = (0..TASKS)
-                .map(|i| executor.spawn(move || i).unwrap())
-                .collect();
+            let tasks: Vec<_> = (0..TASKS).map(|i| executor.spawn(move || i).unwrap()).collect();
             check(tasks.into_iter().map(|task| task.join().unwrap()).sum());
         });
     });
@@ -85,9 +81,7 @@ fn termination(criterion: &mut Criterion) {
             let start = || settled(threads, |_| thread::spawn(thread::park));
             let stop = |threads: Vec<thread::JoinHandle<()>>| {
                 threads.iter().for_each(|thread| thread.thread().unpark());
-                threads
-                    .into_iter()
-                    .for_each(|thread| thread.join().unwrap());
+                threads.into_iter().for_each(|thread| thread.join().unwrap());
             };
             bencher.iter_batched(start, stop, BatchSize::PerIteration);
         });
@@ -116,7 +110,5 @@ fn settled<T>(count: usize, start: impl Fn(usize) -> T) -> Vec<T> {
 }
 
 fn tokio() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread()
-        .build()
-        .unwrap()
+    tokio::runtime::Builder::new_current_thread().build().unwrap()
 }

@@ -16,18 +16,8 @@ fn main() {
 macro_rules! bench_chain {
     ($criterion:ident, $name:literal, $input:ident, |$iterator:ident| $chain:expr) => {
         let mut group = $criterion.benchmark_group(format!("{} {}", $name, $input.len()));
-        bench_chain!(
-            group,
-            "serial",
-            $iterator = black_box(&$input).iter(),
-            $chain
-        );
-        bench_chain!(
-            group,
-            "rayon",
-            $iterator = black_box(&$input).par_iter(),
-            $chain
-        );
+        bench_chain!(group, "serial", $iterator = black_box(&$input).iter(), $chain);
+        bench_chain!(group, "rayon", $iterator = black_box(&$input).par_iter(), $chain);
         bench_chain!(
             group,
             "parallel",
@@ -49,9 +39,7 @@ macro_rules! bench_chain {
 fn iterators(criterion: &mut Criterion) {
     for len in [256, 4096, 1 << 21] {
         let input: Vec<f64> = (0..len).map(f64::from).collect();
-        bench_chain!(criterion, "map, sum", input, |items| items
-            .map(|x| x.sqrt())
-            .sum::<f64>());
+        bench_chain!(criterion, "map, sum", input, |items| items.map(|x| x.sqrt()).sum::<f64>());
         bench_chain!(criterion, "map, collect", input, |items| items
             .map(|x| x.sqrt())
             .collect::<Vec<_>>());

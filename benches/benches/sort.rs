@@ -17,13 +17,7 @@ const ORDERS: [(&str, Order); 6] = [
     ("random", |_, _, random| random.u64(..)),
     ("sorted", |i, _, _| i),
     ("reversed", |i, len, _| len - i),
-    ("nearly sorted", |i, len, random| {
-        if random.u8(..100) == 0 {
-            random.u64(..len)
-        } else {
-            i
-        }
-    }),
+    ("nearly sorted", |i, len, random| if random.u8(..100) == 0 { random.u64(..len) } else { i }),
     ("organ pipe", |i, len, _| i.min(len - i)),
     ("16 values", |_, _, random| random.u64(..16)),
 ];
@@ -33,22 +27,14 @@ fn main() {
 }
 
 fn stable(criterion: &mut Criterion) {
-    sorts(
-        criterion,
-        "sort",
-        [|v| v.sort(), |v| v.par_sort(), |v| parallel::sort(v)],
-    );
+    sorts(criterion, "sort", [|v| v.sort(), |v| v.par_sort(), |v| parallel::sort(v)]);
 }
 
 fn unstable(criterion: &mut Criterion) {
     sorts(
         criterion,
         "sort_unstable",
-        [
-            |v| v.sort_unstable(),
-            |v| v.par_sort_unstable(),
-            |v| parallel::sort_unstable(v),
-        ],
+        [|v| v.sort_unstable(), |v| v.par_sort_unstable(), |v| parallel::sort_unstable(v)],
     );
 }
 
@@ -57,9 +43,7 @@ fn sorts(criterion: &mut Criterion, kind: &str, sorts: [Sort; 3]) {
         for (order, element) in ORDERS {
             let mut random = Rng::with_seed(1);
             let input = LazyCell::new(|| {
-                (0..len)
-                    .map(|i| element(i, len, &mut random))
-                    .collect::<Vec<_>>()
+                (0..len).map(|i| element(i, len, &mut random)).collect::<Vec<_>>()
             });
             let mut group = criterion.benchmark_group(format!("{kind} {len} {order}"));
             group.sampling_mode(SamplingMode::Flat);

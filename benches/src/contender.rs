@@ -109,10 +109,7 @@ pub const CONTENDERS: [Contender; 16] = [
 impl Engine {
     /// Whether it is someone else's threading runtime.
     pub fn is_peer(self) -> bool {
-        !matches!(
-            self,
-            Self::Serial | Self::Bundled | Self::System(_) | Self::Off
-        )
+        !matches!(self, Self::Serial | Self::Bundled | Self::System(_) | Self::Off)
     }
 
     /// The backend of the `worker` that runs it. Peers share the machine code of `bundled`'s.
@@ -134,10 +131,7 @@ impl Engine {
 
     /// Whether a body may start a loop.
     pub fn nests(self) -> bool {
-        !matches!(
-            self,
-            Self::ForkUnion | Self::Paralight | Self::Balanced(PTHREADPOOL)
-        )
+        !matches!(self, Self::ForkUnion | Self::Paralight | Self::Balanced(PTHREADPOOL))
     }
 
     /// Whether it has the kind of call that `row` times.

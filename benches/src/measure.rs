@@ -178,9 +178,7 @@ fn at_once<'a>(
         }
     };
     thread::scope(|scope| {
-        let threads: Vec<_> = (0..callers)
-            .map(|_| scope.spawn(|| runtime.enter(call)))
-            .collect();
+        let threads: Vec<_> = (0..callers).map(|_| scope.spawn(|| runtime.enter(call))).collect();
         let (mut runs, mut longest, mut digest) = (0, Duration::ZERO, 0_u64);
         for thread in threads {
             let caller = thread.join().expect("a caller panicked");

@@ -128,20 +128,14 @@ impl Plan {
         };
         let mut rows = Vec::new();
         let mut add = |class, setting, works: &[Work]| {
-            rows.extend(
-                works
-                    .iter()
-                    .map(|work| row(class, setting, Task::Loop(work.clone()))),
-            );
+            rows.extend(works.iter().map(|work| row(class, setting, Task::Loop(work.clone()))));
         };
         let mut random = Rng::with_seed(self.seed);
         let even = |len, micros| Profile::new(len, micros, Even);
         // Sizes that should keep every thread busy grow with the machine.
         let scale = threads.div_ceil(2);
-        let (short, long) = (
-            Blocks(even(64, 15.0)),
-            Blocks(even(256 * scale, 400.0 * scale as f64)),
-        );
+        let (short, long) =
+            (Blocks(even(64, 15.0)), Blocks(even(256 * scale, 400.0 * scale as f64)));
 
         add(Class::Fine, Setting::Alone, &fine());
         add(Class::Medium, Setting::Alone, &medium(&mut random));
@@ -162,17 +156,9 @@ impl Plan {
         ] {
             add(Class::Shared, setting, &[short.clone(), long.clone()]);
         }
-        add(
-            Class::Cold,
-            Setting::AfterSleep,
-            &[short, long.clone(), Items(even(2, 2000.0))],
-        );
+        add(Class::Cold, Setting::AfterSleep, &[short, long.clone(), Items(even(2, 2000.0))]);
         add(Class::Idle, Setting::Idle, &[long]);
-        add(
-            Class::Solve,
-            Setting::Alone,
-            &[Poisson(24), Poisson(64), Poisson(128)],
-        );
+        add(Class::Solve, Setting::Alone, &[Poisson(24), Poisson(64), Poisson(128)]);
         for path in &self.matrix {
             add(Class::Solve, Setting::Alone, &[Solve(path.clone())]);
         }
@@ -181,10 +167,7 @@ impl Plan {
         for (class, micros) in [(Class::Fine, 1.0..=40.0), (Class::Medium, 50.0..=1500.0)] {
             for form in [Items, Blocks, Reduce].repeat(2) {
                 let task = Task::Loop(form(Profile::random(&mut random, micros.clone())));
-                rows.push(Row {
-                    random: true,
-                    ..row(class, Setting::Alone, task)
-                });
+                rows.push(Row { random: true, ..row(class, Setting::Alone, task) });
             }
         }
         rows.sort_by_key(|row| row.class as u8);
@@ -235,10 +218,7 @@ fn medium(random: &mut Rng) -> Vec<Work> {
     let costing = |micros| Profile::new(64, micros, Even);
     let mut rare = vec![costing(0.5); 31];
     rare.push(costing(500.0));
-    let mixed = (0..16).map(|_| Profile {
-        len: 64,
-        ..Profile::random(random, 0.3..=300.0)
-    });
+    let mixed = (0..16).map(|_| Profile { len: 64, ..Profile::random(random, 0.3..=300.0) });
     vec![
         Changing("1 µs then 100 µs", vec![costing(1.0), costing(100.0)]),
         Changing("tiny but for one of 500 µs", rare),
@@ -270,18 +250,9 @@ fn large(scale: usize) -> Vec<Work> {
 
 fn skewed(scale: usize) -> Vec<Work> {
     let heavy = |len, micros: f64, at| {
-        Profile::new(
-            len * scale,
-            micros * scale as f64,
-            Heavy { at, share: 0.125 },
-        )
+        Profile::new(len * scale, micros * scale as f64, Heavy { at, share: 0.125 })
     };
-    let at = |at| {
-        [
-            Items(heavy(256, 120.0, at)),
-            Blocks(heavy(4096, 1500.0, at)),
-        ]
-    };
+    let at = |at| [Items(heavy(256, 120.0, at)), Blocks(heavy(4096, 1500.0, at))];
     let mut works = [0.0, 0.5, 1.0].map(at).concat();
     works.push(Reduce(heavy(1024, 400.0, 0.0)));
     works

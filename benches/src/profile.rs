@@ -54,10 +54,7 @@ impl Profile {
             1 => Shape::Rising,
             2 => Shape::Falling,
             3 => Shape::Scattered(random.u64(..)),
-            _ => Shape::Heavy {
-                at: random.f64(),
-                share,
-            },
+            _ => Shape::Heavy { at: random.f64(), share },
         };
         Self { len, micros, shape }
     }
@@ -73,9 +70,7 @@ impl Profile {
                 let count = (self.len as f64 * share).ceil() as usize;
                 let first = ((self.len - count) as f64 * at) as usize;
                 let heavy = first..first + count;
-                indices
-                    .map(|i| if heavy.contains(&i) { 200.0 } else { 1.0 })
-                    .collect()
+                indices.map(|i| if heavy.contains(&i) { 200.0 } else { 1.0 }).collect()
             }
             Shape::Scattered(seed) => {
                 let mut random = Rng::with_seed(seed);

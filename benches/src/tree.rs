@@ -15,10 +15,7 @@ impl Node {
     /// A tree of `2^levels - 1` nodes.
     pub fn tree(levels: u32) -> Self {
         let children = || Box::new((Self::tree(levels - 1), Self::tree(levels - 1)));
-        Self {
-            value: levels.into(),
-            children: (levels > 1).then(children),
-        }
+        Self { value: levels.into(), children: (levels > 1).then(children) }
     }
 
     #[inline]

@@ -153,8 +153,7 @@ fn spin<'a>(steps: Vec<u32>, run: impl Fn(&Spin) + 'a) -> Job<'a> {
             run(&spin);
             return 0;
         }
-        spin.visits
-            .resize_with(spin.steps.len(), AtomicU64::default);
+        spin.visits.resize_with(spin.steps.len(), AtomicU64::default);
         run(&spin);
         digest(spin.visits.drain(..).map(AtomicU64::into_inner))
     })
@@ -171,19 +170,15 @@ fn changing(on: &impl Runtime, loops: Vec<Profile>) -> Job<'_> {
     fn call_site(on: &impl Runtime, len: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
         on.blocks(len, body);
     }
-    spin(
-        loops.iter().flat_map(Profile::steps).collect(),
-        move |spin| {
-            let mut first = 0;
-            for profile in &loops {
-                let body = |block: Range<usize>| {
-                    spin_blocks(&Serial, spin, first + block.start, block.len())
-                };
-                call_site(on, profile.len, black_box(&body));
-                first += profile.len;
-            }
-        },
-    )
+    spin(loops.iter().flat_map(Profile::steps).collect(), move |spin| {
+        let mut first = 0;
+        for profile in &loops {
+            let body =
+                |block: Range<usize>| spin_blocks(&Serial, spin, first + block.start, block.len());
+            call_site(on, profile.len, black_box(&body));
+            first += profile.len;
+        }
+    })
 }
 
 /// A job that writes `len` floats. The digest is of their bits.

@@ -11,23 +11,16 @@ use examples::Sums;
 
 fn plan(threads: usize, seed: u64) -> Plan {
     let threads = NonZero::new(threads).unwrap();
-    Plan {
-        threads,
-        seed,
-        matrix: Vec::new(),
-    }
+    Plan { threads, seed, matrix: Vec::new() }
 }
 
 /// Work of every kind that is quick without optimisation.
 fn quick_work() -> impl Iterator<Item = Work> {
-    plan(2, 1)
-        .rows()
-        .into_iter()
-        .filter_map(|row| match row.task {
-            Task::Loop(work @ Work::Changing(..)) => Some(work),
-            Task::Loop(work) if row.class == Class::Fine => Some(work),
-            _ => None,
-        })
+    plan(2, 1).rows().into_iter().filter_map(|row| match row.task {
+        Task::Loop(work @ Work::Changing(..)) => Some(work),
+        Task::Loop(work) if row.class == Class::Fine => Some(work),
+        _ => None,
+    })
 }
 
 fn digest(work: &Work, runtime: &impl Runtime, nesting: bool) -> u64 {
@@ -43,11 +36,7 @@ fn runtimes_agree_with_serial_code() {
     for work in quick_work().chain([Work::Poisson(12)]) {
         let expected = digest(&work, &Serial, true);
         assert_eq!(digest(&work, &Parallel, true), expected, "{work}");
-        assert_eq!(
-            digest(&work, &Rayon { inside: false }, true),
-            expected,
-            "{work}"
-        );
+        assert_eq!(digest(&work, &Rayon { inside: false }, true), expected, "{work}");
         assert_eq!(digest(&work, &paralight, false), expected, "{work}");
     }
 }
@@ -73,11 +62,7 @@ unsafe impl Runtime for Forgetful {
 #[test]
 fn forgotten_items_change_every_digest() {
     for work in quick_work() {
-        assert_ne!(
-            digest(&work, &Forgetful, true),
-            digest(&work, &Serial, true),
-            "{work}"
-        );
+        assert_ne!(digest(&work, &Forgetful, true), digest(&work, &Serial, true), "{work}");
     }
 }
 
@@ -85,10 +70,7 @@ fn forgotten_items_change_every_digest() {
 fn the_seed_alone_decides_the_random_rows() {
     let names = |threads, seed| -> Vec<String> {
         let rows = plan(threads, seed).rows();
-        rows.iter()
-            .filter(|row| row.random)
-            .map(ToString::to_string)
-            .collect()
+        rows.iter().filter(|row| row.random).map(ToString::to_string).collect()
     };
     assert_eq!(names(1, 5), names(128, 5));
     assert_ne!(names(2, 5), names(2, 6));
@@ -102,9 +84,6 @@ fn random_profiles_cost_what_they_say() {
         let steps = profile.steps();
         assert_eq!(steps.len(), profile.len);
         let total = f64::from(steps.iter().sum::<u32>());
-        assert!(
-            (total - profile.micros * 1e3).abs() <= profile.len as f64 / 2.0,
-            "{profile}"
-        );
+        assert!((total - profile.micros * 1e3).abs() <= profile.len as f64 / 2.0, "{profile}");
     }
 }

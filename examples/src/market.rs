@@ -76,9 +76,7 @@ fn tidy(text: &str) -> Result<String, Error> {
                 tidy += &fields.join(" ");
             }
             (Part::Entries { rows, columns }, [row, column, value])
-                if whole(row, 1..=rows)
-                    .and(whole(column, 1..=columns))
-                    .is_some()
+                if whole(row, 1..=rows).and(whole(column, 1..=columns)).is_some()
                     && is_finite(value) =>
             {
                 tidy += &fields.join(" ");

@@ -96,20 +96,17 @@ impl Matrix {
     /// These rows of `A·x`.
     #[inline]
     pub fn product(&self, rows: Range<usize>, x: &[f64]) -> impl Iterator<Item = f64> {
-        self.row_starts[rows.start..=rows.end]
-            .windows(2)
-            .map(move |row| {
-                let columns = &self.columns[row[0]..row[1]];
-                let values = &self.values[row[0]..row[1]];
-                let terms = columns.iter().zip(values);
-                terms.map(|(&j, value)| value * x[j as usize]).sum()
-            })
+        self.row_starts[rows.start..=rows.end].windows(2).map(move |row| {
+            let columns = &self.columns[row[0]..row[1]];
+            let values = &self.values[row[0]..row[1]];
+            let terms = columns.iter().zip(values);
+            terms.map(|(&j, value)| value * x[j as usize]).sum()
+        })
     }
 
     /// `A·1`: the right-hand side whose solution is all ones.
     pub fn row_sums(&self) -> Vec<f64> {
-        self.product(0..self.rows(), &vec![1.0; self.rows()])
-            .collect()
+        self.product(0..self.rows(), &vec![1.0; self.rows()]).collect()
     }
 
     /// `‖rhs − A·x‖ / ‖rhs‖`, computed afresh.

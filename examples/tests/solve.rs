@@ -75,10 +75,7 @@ fn harwell_boeing_matrices_take_the_reference_iterations() {
     let folder = std::env::var_os("PARALLEL_MATRICES").expect("PARALLEL_MATRICES is set");
     for (file, reference) in [("1138_bus.mtx", 936), ("bcsstk13.mtx", 1357)] {
         let iterations = converge(&read_matrix_market(&Path::new(&folder).join(file)).unwrap());
-        assert!(
-            iterations.abs_diff(reference) < reference / 20,
-            "{file}: {iterations}"
-        );
+        assert!(iterations.abs_diff(reference) < reference / 20, "{file}: {iterations}");
     }
 }
 
@@ -115,11 +112,7 @@ fn malformed_text_is_refused() {
     assert_refused(SYMMETRIC, "% only a comment\n", "ends before the size");
     assert_refused("", "1 1 1\n1 1 1\n", "line 1: expected `%%MatrixMarket");
     for field in ["complex", "pattern"] {
-        assert_refused(
-            &GENERAL.replace("real", field),
-            "1 1 1\n1 1\n",
-            "real|integer",
-        );
+        assert_refused(&GENERAL.replace("real", field), "1 1 1\n1 1\n", "real|integer");
     }
     assert_refused(SYMMETRIC, "two by two\n", "line 2");
     for entry in ["1 1 x", "1 1.5", "1 1 1 1", "1 1 1,5"] {
@@ -153,11 +146,7 @@ fn the_wrong_shape_is_refused() {
     assert_refused(GENERAL, "2 3 2\n1 1 1\n2 2 1\n", "not square");
     assert_refused(SYMMETRIC, "3 2 2\n1 1 1\n2 2 1\n", "square");
     assert_refused(GENERAL, "0 0 0\n", "empty");
-    assert_refused(
-        GENERAL,
-        "2 2 3\n1 1 2\n2 1 1\n2 2 2\n",
-        "not symmetric: entry (2, 1)",
-    );
+    assert_refused(GENERAL, "2 2 3\n1 1 2\n2 1 1\n2 2 2\n", "not symmetric: entry (2, 1)");
 }
 
 #[test]
@@ -165,17 +154,9 @@ fn numbers_that_floats_cannot_carry_are_refused() {
     for value in ["NaN", "nan", "-inf", "1e999"] {
         assert_refused(GENERAL, &format!("1 1 1\n1 1 {value}\n"), "finite number");
     }
-    assert_refused(
-        GENERAL,
-        "1 1 2\n1 1 1e308\n1 1 1e308\n",
-        "(1, 1) is not a finite",
-    );
+    assert_refused(GENERAL, "1 1 2\n1 1 1e308\n1 1 1e308\n", "(1, 1) is not a finite");
     for value in ["1e200", "1e-200"] {
-        assert_refused(
-            GENERAL,
-            &format!("1 1 1\n1 1 {value}\n"),
-            "scale the matrix",
-        );
+        assert_refused(GENERAL, &format!("1 1 1\n1 1 {value}\n"), "scale the matrix");
     }
 }
 

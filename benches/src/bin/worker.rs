@@ -36,10 +36,7 @@ fn main() -> Result<()> {
     let contender = CONTENDERS.iter().find(|c| c.name == arguments.runtime);
     let engine = contender.context("no such runtime")?.engine;
     let backend = parallel::BACKEND.to_string();
-    ensure!(
-        engine.backend() == backend,
-        "this worker was built for `{backend}`"
-    );
+    ensure!(engine.backend() == backend, "this worker was built for `{backend}`");
     let plan = arguments.plan.rows();
     let rows = arguments.rows.iter().map(|&index| plan.get(index));
     let rows: Vec<&Row> = rows.collect::<Option<_>>().context("no such row")?;
@@ -58,9 +55,7 @@ fn serve_other(engine: Engine, shim: Option<PathBuf>, rows: &[&Row]) -> Result<(
     match engine {
         Engine::Serial | Engine::Chili => serve(&runtime::Serial, engine, rows),
         Engine::Rayon | Engine::RayonInside => {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build_global()?;
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
             let inside = engine == Engine::RayonInside;
             serve(&runtime::Rayon { inside }, engine, rows)
         }

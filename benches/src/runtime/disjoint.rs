@@ -55,8 +55,7 @@ impl<R: Runtime> Loops for OverRanges<'_, R> {
         let len = out.len();
         let out = Disjoint::new(out);
         // SAFETY: a `Runtime` gives disjoint ranges of `0..len`.
-        self.0
-            .sum(len, |rows| body(rows.clone(), unsafe { out.part(rows) }))
+        self.0.sum(len, |rows| body(rows.clone(), unsafe { out.part(rows) }))
     }
 
     fn update_both(

@@ -52,10 +52,7 @@ pub unsafe fn openmp_runtime_file(library: &Path) -> Result<String> {
     unsafe {
         let library = ManuallyDrop::new(Library::new(library)?);
         let file = library.get::<unsafe extern "C" fn() -> *const c_char>("peer_runtime_file")?();
-        ensure!(
-            !file.is_null(),
-            "the OpenMP runtime is not a shared library"
-        );
+        ensure!(!file.is_null(), "the OpenMP runtime is not a shared library");
         Ok(CStr::from_ptr(file).to_str()?.to_owned())
     }
 }

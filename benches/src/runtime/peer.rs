@@ -54,7 +54,5 @@ unsafe impl<P: Peer> Runtime for P {
 /// Cuts `0..len` into at most `pieces`: how many there are, and the range of each.
 fn cut(len: usize, pieces: usize) -> (usize, impl Fn(usize) -> Range<usize>) {
     let size = len.div_ceil(pieces).max(1);
-    (len.div_ceil(size), move |index| {
-        index * size..len.min((index + 1) * size)
-    })
+    (len.div_ceil(size), move |index| index * size..len.min((index + 1) * size))
 }

@@ -36,11 +36,7 @@ unsafe impl Peer for Rayon {
     }
 
     fn install<T: Send>(&self, caller: impl FnOnce() -> T + Send) -> T {
-        if self.inside {
-            rayon::scope(|_| caller())
-        } else {
-            caller()
-        }
+        if self.inside { rayon::scope(|_| caller()) } else { caller() }
     }
 }
 
@@ -73,10 +69,7 @@ unsafe impl Peer for Paralight {
     fn each(&self, count: usize, body: impl Fn(usize) + Sync) {
         use paralight::prelude::*;
         let pool = &mut *self.pool.lock().unwrap();
-        (0..count)
-            .into_par_iter()
-            .with_thread_pool(pool)
-            .for_each(body);
+        (0..count).into_par_iter().with_thread_pool(pool).for_each(body);
     }
 
     fn reduce(&self, count: usize, body: impl Fn(usize) -> Sums + Sync) -> Sums {
@@ -133,14 +126,11 @@ mod fork_union {
 
         fn reduce(&self, count: usize, body: impl Fn(usize) -> Sums + Sync) -> Sums {
             let (pool, scratch) = &mut *self.pool.lock().unwrap();
-            let total = (0..count)
-                .into_par_iter()
-                .with_pool(pool)
-                .reduce_with_scratch(
-                    scratch,
-                    |total, index, _| total.0 = total.0 + body(index),
-                    |total, part| total.0 = total.0 + part.0,
-                );
+            let total = (0..count).into_par_iter().with_pool(pool).reduce_with_scratch(
+                scratch,
+                |total, index, _| total.0 = total.0 + body(index),
+                |total, part| total.0 = total.0 + part.0,
+            );
             total.0
         }
     }

@@ -6,10 +6,8 @@ use benches::plan::Class;
 use crate::results::{Results, TIMED};
 use crate::table::figure;
 
-const PANELS: [(&str, &[Class]); 2] = [
-    ("Loops of up to 50 µs", &[Class::Fine]),
-    ("All timed rows", TIMED),
-];
+const PANELS: [(&str, &[Class]); 2] =
+    [("Loops of up to 50 µs", &[Class::Fine]), ("All timed rows", TIMED)];
 const LABELS: usize = 150;
 const PANEL: usize = 320;
 const LONGEST_BAR: f64 = 260.0;
@@ -22,9 +20,8 @@ pub fn draw(results: &Results, threads: usize) -> Option<String> {
         .contenders
         .iter()
         .filter(|c| matches!(c.engine, Engine::Bundled | Engine::Serial) || c.engine.is_peer());
-    let mut shown: Vec<_> = shown
-        .filter_map(|c| Some((results.speed_up(TIMED, c.engine)?, c)))
-        .collect();
+    let mut shown: Vec<_> =
+        shown.filter_map(|c| Some((results.speed_up(TIMED, c.engine)?, c))).collect();
     shown.sort_by(|a, b| a.0.total_cmp(&b.0));
     if shown.is_empty() {
         return None;
@@ -37,12 +34,7 @@ pub fn draw(results: &Results, threads: usize) -> Option<String> {
 "##
     );
     let bold = r#"font-weight="bold""#;
-    svg += &text(
-        16,
-        26,
-        bold,
-        "Time as a multiple of parallel's (shorter is better)",
-    );
+    svg += &text(16, 26, bold, "Time as a multiple of parallel's (shorter is better)");
     svg += &text(
         16,
         45,
@@ -51,29 +43,19 @@ pub fn draw(results: &Results, threads: usize) -> Option<String> {
     );
     let top = |index| TOP + STEP * index;
     for (index, (_, contender)) in shown.iter().enumerate() {
-        let name = if contender.engine == Engine::Bundled {
-            "parallel"
-        } else {
-            contender.name
-        };
+        let name = if contender.engine == Engine::Bundled { "parallel" } else { contender.name };
         svg += &text(LABELS - 10, top(index) + 13, r#"text-anchor="end""#, name);
     }
     for (panel, (title, classes)) in PANELS.into_iter().enumerate() {
         let left = LABELS + PANEL * panel;
-        let means: Vec<_> = shown
-            .iter()
-            .map(|(_, c)| results.speed_up(classes, c.engine))
-            .collect();
+        let means: Vec<_> =
+            shown.iter().map(|(_, c)| results.speed_up(classes, c.engine)).collect();
         let longest = means.iter().flatten().copied().fold(1.0, f64::max);
         svg += &text(left, TOP - 10, bold, title);
         for (index, ((_, contender), mean)) in shown.iter().zip(means).enumerate() {
             let Some(mean) = mean else { continue };
             let (y, length) = (top(index), (LONGEST_BAR * mean / longest).ceil() as usize);
-            let colour = if contender.engine == Engine::Bundled {
-                "#0969da"
-            } else {
-                "#afb8c1"
-            };
+            let colour = if contender.engine == Engine::Bundled { "#0969da" } else { "#afb8c1" };
             svg += &format!(
                 "<rect x=\"{left}\" y=\"{y}\" width=\"{length}\" height=\"17\" fill=\"{colour}\"/>\n"
             );

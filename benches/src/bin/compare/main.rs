@@ -63,22 +63,13 @@ impl Arguments {
     fn rows(&self) -> Vec<(usize, Row)> {
         let named = |row: &Row| {
             let name = row.to_string().to_lowercase();
-            self.only.is_empty()
-                || self
-                    .only
-                    .iter()
-                    .any(|text| name.contains(&text.to_lowercase()))
+            self.only.is_empty() || self.only.iter().any(|text| name.contains(&text.to_lowercase()))
         };
         let rows = self.plan.rows();
         // The idle row tells which peers had gone to sleep.
-        let cold = rows
-            .iter()
-            .any(|row| row.class == Class::Cold && named(row));
+        let cold = rows.iter().any(|row| row.class == Class::Cold && named(row));
         let chosen = |row: &Row| named(row) || cold && row.class == Class::Idle;
-        rows.into_iter()
-            .enumerate()
-            .filter(|(_, row)| chosen(row))
-            .collect()
+        rows.into_iter().enumerate().filter(|(_, row)| chosen(row)).collect()
     }
 
     fn contenders(&self) -> Vec<Contender> {
@@ -92,10 +83,7 @@ impl Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let rows = arguments.rows();
-    ensure!(
-        !rows.is_empty(),
-        "no row's name contains that text; --list shows them all"
-    );
+    ensure!(!rows.is_empty(), "no row's name contains that text; --list shows them all");
     if arguments.list {
         rows.iter().for_each(|(_, row)| println!("{row}"));
         return Ok(());
@@ -114,20 +102,11 @@ fn main() -> Result<()> {
     let mut absent = Vec::new();
     contenders.retain(|contender| {
         let reason = workers.why_absent(contender.engine);
-        absent.extend(
-            reason
-                .iter()
-                .map(|reason| format!("{}: {reason}", contender.name)),
-        );
+        absent.extend(reason.iter().map(|reason| format!("{}: {reason}", contender.name)));
         reason.is_none()
     });
-    absent
-        .iter()
-        .for_each(|note| eprintln!("not installed: {note}"));
-    ensure!(
-        contenders.iter().any(|c| c.engine == Engine::Serial),
-        "build the workers first"
-    );
+    absent.iter().for_each(|note| eprintln!("not installed: {note}"));
+    ensure!(contenders.iter().any(|c| c.engine == Engine::Serial), "build the workers first");
     if arguments.build_only {
         return Ok(());
     }
@@ -140,21 +119,13 @@ fn main() -> Result<()> {
     );
     println!("{}", table::timings(&results, arguments.times));
     println!("{}", targets::report(&results));
-    absent
-        .iter()
-        .for_each(|note| println!("- Not installed: {note}"));
+    absent.iter().for_each(|note| println!("- Not installed: {note}"));
     if let Some(svg) = chart::draw(&results, threads.get()) {
-        let path = arguments
-            .chart
-            .unwrap_or_else(|| workers.folder().join("chart.svg"));
+        let path = arguments.chart.unwrap_or_else(|| workers.folder().join("chart.svg"));
         fs::write(&path, svg).with_context(|| format!("cannot write {}", path.display()))?;
         eprintln!("chart: {}", path.display());
     }
-    ensure!(
-        faults.is_empty(),
-        "some runs failed:\n{}",
-        faults.join("\n")
-    );
+    ensure!(faults.is_empty(), "some runs failed:\n{}", faults.join("\n"));
     Ok(())
 }
 
@@ -177,17 +148,12 @@ fn run(
             rows.len(),
             first.class
         );
-        let mut lines: Vec<Line> = batch
-            .iter()
-            .map(|(_, row)| Line::new(row.clone()))
-            .collect();
+        let mut lines: Vec<Line> = batch.iter().map(|(_, row)| Line::new(row.clone())).collect();
         let mut order = contenders.clone();
         order.retain(|contender| contender.engine.runs(first));
         for _ in 0..arguments.rounds.get() {
             let hand_off = ping_pong::round_trip();
-            lines
-                .iter_mut()
-                .for_each(|line| line.ping_pongs.extend(hand_off));
+            lines.iter_mut().for_each(|line| line.ping_pongs.extend(hand_off));
             fastrand::shuffle(&mut order);
             for &contender in &order {
                 match workers.run(contender, &arguments.plan, batch) {
@@ -206,8 +172,7 @@ fn run(
         eprintln!();
         for line in &lines {
             faults.extend(
-                line.wrong()
-                    .map(|c| format!("{}: wrong result on `{}`", c.name, line.row)),
+                line.wrong().map(|c| format!("{}: wrong result on `{}`", c.name, line.row)),
             );
         }
         all.extend(lines);
@@ -215,11 +180,5 @@ fn run(
     faults.sort();
     faults.dedup();
     eprintln!("[{:3} s] done", start.elapsed().as_secs());
-    (
-        Results {
-            contenders,
-            lines: all,
-        },
-        faults,
-    )
+    (Results { contenders, lines: all }, faults)
 }

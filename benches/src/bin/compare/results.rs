@@ -14,11 +14,7 @@ pub struct Line {
 
 impl Line {
     pub fn new(row: Row) -> Self {
-        Self {
-            row,
-            samples: Vec::new(),
-            ping_pongs: Vec::new(),
-        }
+        Self { row, samples: Vec::new(), ping_pongs: Vec::new() }
     }
 
     fn samples_of(&self, engine: Engine) -> impl Iterator<Item = Sample> {
@@ -33,26 +29,14 @@ impl Line {
 
     /// The least time among the engines that are `chosen`.
     pub fn best(&self, chosen: impl Fn(Engine) -> bool) -> Option<f64> {
-        let engines = self
-            .samples
-            .iter()
-            .map(|(c, _)| c.engine)
-            .filter(|&e| chosen(e));
-        engines
-            .filter_map(|engine| self.time(engine))
-            .min_by(f64::total_cmp)
+        let engines = self.samples.iter().map(|(c, _)| c.engine).filter(|&e| chosen(e));
+        engines.filter_map(|engine| self.time(engine)).min_by(f64::total_cmp)
     }
 
     /// Who gave another result than serial code.
     pub fn wrong(&self) -> impl Iterator<Item = Contender> {
-        let expected = self
-            .samples_of(Engine::Serial)
-            .next()
-            .map(|sample| sample.digest);
-        let wrong = self
-            .samples
-            .iter()
-            .filter(move |(_, sample)| Some(sample.digest) != expected);
+        let expected = self.samples_of(Engine::Serial).next().map(|sample| sample.digest);
+        let wrong = self.samples.iter().filter(move |(_, sample)| Some(sample.digest) != expected);
         wrong.map(|&(contender, _)| contender)
     }
 }
@@ -65,16 +49,11 @@ pub struct Results {
 
 impl Results {
     pub fn peers(&self) -> impl Iterator<Item = Contender> {
-        self.contenders
-            .iter()
-            .copied()
-            .filter(|c| c.engine.is_peer())
+        self.contenders.iter().copied().filter(|c| c.engine.is_peer())
     }
 
     pub fn lines(&self, classes: &[Class]) -> impl Iterator<Item = &Line> {
-        self.lines
-            .iter()
-            .filter(|line| classes.contains(&line.row.class))
+        self.lines.iter().filter(|line| classes.contains(&line.row.class))
     }
 
     /// The geometric mean of `engine`'s time over `bundled`'s.

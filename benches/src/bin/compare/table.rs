@@ -7,10 +7,7 @@ use crate::results::{Line, Results, TIMED};
 
 /// Three significant digits, or more before the point.
 pub fn figure(value: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0]
-        .iter()
-        .filter(|&&limit| value < limit)
-        .count();
+    let decimals = [100.0, 10.0, 1.0].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }
 
@@ -18,11 +15,8 @@ pub fn figure(value: f64) -> String {
 pub fn markdown(rows: &[Vec<String>], text_columns: usize) -> String {
     let escaped = |row: &Vec<String>| row.iter().map(|cell| escape(cell)).collect();
     let mut rows: Vec<Vec<String>> = rows.iter().map(escaped).collect();
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .fold(3, usize::max)
-    };
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
     let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
     let rule = widths.iter().enumerate().map(|(column, width)| {
         "-".repeat(width - 1) + if column < text_columns { "-" } else { ":" }
@@ -76,26 +70,15 @@ pub fn timings(results: &Results, times: bool) -> String {
     for (name, classes) in [("fine", &[Class::Fine][..]), ("all timed", TIMED)] {
         if !times && results.speed_up(classes, Engine::Serial).is_some() {
             let cell = |engine| {
-                results
-                    .speed_up(classes, engine)
-                    .filter(|_| engine != base.engine)
-                    .map(figure)
+                results.speed_up(classes, engine).filter(|_| engine != base.engine).map(figure)
             };
-            rows.push(row(
-                results,
-                format!("geometric mean, {name}"),
-                cell,
-                String::new(),
-            ));
+            rows.push(row(results, format!("geometric mean, {name}"), cell, String::new()));
         }
     }
 
     let legend = match times {
         true => "Times in microseconds.".to_owned(),
-        false => format!(
-            "Times as multiples of `{}`'s: above 1 is slower.",
-            base.name
-        ),
+        false => format!("Times as multiples of `{}`'s: above 1 is slower.", base.name),
     };
     format!(
         "{legend} The idle row is CPU time used in the 100 ms after a loop.\n\n{}",
@@ -109,10 +92,7 @@ fn row(
     cell: impl Fn(Engine) -> Option<String>,
     last: String,
 ) -> Vec<String> {
-    let cells = results
-        .contenders
-        .iter()
-        .map(|c| cell(c.engine).unwrap_or_default());
+    let cells = results.contenders.iter().map(|c| cell(c.engine).unwrap_or_default());
     [name].into_iter().chain(cells).chain([last]).collect()
 }
 
@@ -120,7 +100,5 @@ fn row(
 fn ping_pong(line: &Line) -> String {
     let trips = || line.ping_pongs.iter().copied();
     let range = trips().reduce(f64::min).zip(trips().reduce(f64::max));
-    range
-        .map(|(least, most)| format!("{least:.0}-{most:.0}"))
-        .unwrap_or_default()
+    range.map(|(least, most)| format!("{least:.0}-{most:.0}")).unwrap_or_default()
 }

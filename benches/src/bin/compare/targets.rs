@@ -11,11 +11,7 @@ use crate::table::{figure, markdown};
 
 /// The verdicts, then the rows that miss. A target that nothing was measured for is left out.
 pub fn report(results: &Results) -> String {
-    let mut report = Report {
-        results,
-        verdicts: Vec::new(),
-        misses: Vec::new(),
-    };
+    let mut report = Report { results, verdicts: Vec::new(), misses: Vec::new() };
     report.bundled();
     report.other_backends();
     let table = |header: &[&str], rows: Vec<Vec<String>>, text_columns| {
@@ -26,11 +22,7 @@ pub fn report(results: &Results) -> String {
         markdown(&[vec![header], rows].concat(), text_columns) + "\n"
     };
     table(&["target", "verdict", "detail"], report.verdicts, 3)
-        + &table(
-            &["row that misses", "target", "µs", "limit µs", "over by"],
-            report.misses,
-            2,
-        )
+        + &table(&["row that misses", "target", "µs", "limit µs", "over by"], report.misses, 2)
 }
 
 struct Report<'a> {
@@ -63,21 +55,11 @@ impl Report<'_> {
         self.rows("fine: empty loop under 30 ns", Bundled, &[Fine], |line| {
             is_empty_loop(line).then_some(30.0)
         });
-        self.rows(
-            "fine: empty loop under a tenth of libgomp",
-            Bundled,
-            &[Fine],
-            |line| {
-                let is_gomp = |engine| matches!(engine, Static(shim) if shim.name == "libgomp");
-                Some(line.best(is_gomp).filter(|_| is_empty_loop(line))? / 10.0)
-            },
-        );
-        self.rows(
-            "large: within 3% of the best peer",
-            Bundled,
-            &[Large],
-            best_peer(1.03),
-        );
+        self.rows("fine: empty loop under a tenth of libgomp", Bundled, &[Fine], |line| {
+            let is_gomp = |engine| matches!(engine, Static(shim) if shim.name == "libgomp");
+            Some(line.best(is_gomp).filter(|_| is_empty_loop(line))? / 10.0)
+        });
+        self.rows("large: within 3% of the best peer", Bundled, &[Large], best_peer(1.03));
         for (name, classes) in [
             ("skewed", &[Skewed][..]),
             ("shared", &[Shared]),
@@ -90,42 +72,17 @@ impl Report<'_> {
                 best_peer(1.15),
             );
         }
-        self.rows(
-            "shared: at most 1.25x serial",
-            Bundled,
-            &[Shared],
-            times(1.25, Serial),
-        );
-        self.rows(
-            "cold: no slower than any sleeping peer",
-            Bundled,
-            &[Cold],
-            |line| line.best(|engine| engine.is_peer() && sleeps(results, engine)),
-        );
+        self.rows("shared: at most 1.25x serial", Bundled, &[Shared], times(1.25, Serial));
+        self.rows("cold: no slower than any sleeping peer", Bundled, &[Cold], |line| {
+            line.best(|engine| engine.is_peer() && sleeps(results, engine))
+        });
         self.rows("idle: at most 0.5 ms a thread", Bundled, &[Idle], |line| {
             Some(0.5e6 * line.row.threads as f64)
         });
-        self.rows(
-            "solve: within 10% of serial",
-            Bundled,
-            &[Solve],
-            times(1.1, Serial),
-        );
-        self.rows(
-            "join: at least 2x rayon",
-            Bundled,
-            &[Join],
-            times(0.5, Rayon),
-        );
-        self.rows(
-            "join: within 2x of chili",
-            Bundled,
-            &[Join],
-            times(2.0, Engine::Chili),
-        );
-        self.mean("all timed: mean at least 4x rayon", TIMED, 4.0, |engine| {
-            engine == Rayon
-        });
+        self.rows("solve: within 10% of serial", Bundled, &[Solve], times(1.1, Serial));
+        self.rows("join: at least 2x rayon", Bundled, &[Join], times(0.5, Rayon));
+        self.rows("join: within 2x of chili", Bundled, &[Join], times(2.0, Engine::Chili));
+        self.mean("all timed: mean at least 4x rayon", TIMED, 4.0, |engine| engine == Rayon);
     }
 
     fn other_backends(&mut self) {
@@ -141,12 +98,9 @@ impl Report<'_> {
             }
         }
         // The two are different programs, so equal times differ by noise and by code alignment.
-        self.rows(
-            "off: the plain loop's time, to 5% + 5 ns",
-            Off,
-            TIMED,
-            |line| Some(1.05 * line.time(Serial)? + 5.0),
-        );
+        self.rows("off: the plain loop's time, to 5% + 5 ns", Off, TIMED, |line| {
+            Some(1.05 * line.time(Serial)? + 5.0)
+        });
     }
 
     /// Holds `engine` to a `limit` in nanoseconds on each row of `classes`.
@@ -199,8 +153,7 @@ impl Report<'_> {
 
     fn verdict(&mut self, target: &str, met: bool, detail: String) {
         let verdict = if met { "met" } else { "MISSED" };
-        self.verdicts
-            .push(vec![target.to_owned(), verdict.to_owned(), detail]);
+        self.verdicts.push(vec![target.to_owned(), verdict.to_owned(), detail]);
     }
 }
 
@@ -208,8 +161,7 @@ impl Report<'_> {
 fn sleeps(results: &Results, engine: Engine) -> bool {
     results.lines(&[Idle]).any(|line| {
         let helpers = (line.row.threads - 1).max(1) as f64;
-        line.time(engine)
-            .is_some_and(|cpu| cpu / helpers < SLEEP.as_secs_f64() * 1e9)
+        line.time(engine).is_some_and(|cpu| cpu / helpers < SLEEP.as_secs_f64() * 1e9)
     })
 }
 
@@ -224,36 +176,18 @@ mod tests {
     /// A row of `class` with these times in milliseconds, and digests that all agree.
     fn line(class: Class, times: &[(&str, f64)]) -> Line {
         let task = Task::Loop(Work::Axpy(1));
-        let mut line = Line::new(Row {
-            class,
-            task,
-            setting: Setting::Alone,
-            threads: 2,
-            random: false,
-        });
+        let mut line =
+            Line::new(Row { class, task, setting: Setting::Alone, threads: 2, random: false });
         for &(name, millis) in times {
             let contender = CONTENDERS.into_iter().find(|c| c.name == name).unwrap();
-            line.samples.push((
-                contender,
-                Sample {
-                    nanos: millis * 1e6,
-                    digest: 1,
-                },
-            ));
+            line.samples.push((contender, Sample { nanos: millis * 1e6, digest: 1 }));
         }
         line
     }
 
     fn is_met(target: &str, lines: Vec<Line>) -> bool {
-        let report = report(&Results {
-            contenders: CONTENDERS.to_vec(),
-            lines,
-        });
-        report
-            .lines()
-            .find(|line| line.contains(target))
-            .unwrap()
-            .contains("| met")
+        let report = report(&Results { contenders: CONTENDERS.to_vec(), lines });
+        report.lines().find(|line| line.contains(target)).unwrap().contains("| met")
     }
 
     #[test]
@@ -261,12 +195,7 @@ mod tests {
         let large = |ours| {
             vec![line(
                 Large,
-                &[
-                    ("bundled", ours),
-                    ("serial", 1.0),
-                    ("tbb", 100.0),
-                    ("rayon", 200.0),
-                ],
+                &[("bundled", ours), ("serial", 1.0), ("tbb", 100.0), ("rayon", 200.0)],
             )]
         };
         assert!(is_met("large:", large(102.0)));
@@ -300,9 +229,6 @@ mod tests {
     fn a_digest_that_differs_from_serial_is_wrong() {
         let mut line = line(Fine, &[("serial", 1.0), ("bundled", 1.0), ("tbb", 1.0)]);
         line.samples[1].1.digest = 2;
-        assert_eq!(
-            line.wrong().map(|c| c.name).collect::<Vec<_>>(),
-            ["bundled"]
-        );
+        assert_eq!(line.wrong().map(|c| c.name).collect::<Vec<_>>(), ["bundled"]);
     }
 }

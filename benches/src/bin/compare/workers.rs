@@ -25,11 +25,7 @@ pub struct Workers {
 impl Workers {
     pub fn new() -> Result<Self> {
         let program = env::current_exe()?;
-        let target = program
-            .ancestors()
-            .nth(2)
-            .context("no target folder")?
-            .to_owned();
+        let target = program.ancestors().nth(2).context("no target folder")?.to_owned();
         let folder = target.join("compare");
         fs::create_dir_all(&folder)?;
         Ok(Self { target, folder })
@@ -113,11 +109,7 @@ impl Workers {
     pub fn why_absent(&self, engine: Engine) -> Option<String> {
         if let Some(shim) = engine.shim().filter(|&shim| !self.library(shim).exists()) {
             let log = self.library(shim).with_extension("log");
-            Some(format!(
-                "on Debian it needs `{}` (see {})",
-                shim.packages,
-                log.display()
-            ))
+            Some(format!("on Debian it needs `{}` (see {})", shim.packages, log.display()))
         } else if !self.worker(engine.backend()).exists() {
             Some("its worker has not been built".to_owned())
         } else if engine == Engine::ForkUnion && !self.fork_union_mark().exists() {
@@ -156,15 +148,9 @@ impl Workers {
         ensure!(output.status.success(), "{}", output.status);
         let sample = |line: &str| {
             let (nanos, digest) = line.split_once(' ').context("a line without a digest")?;
-            Ok(Sample {
-                nanos: nanos.parse()?,
-                digest: digest.parse()?,
-            })
+            Ok(Sample { nanos: nanos.parse()?, digest: digest.parse()? })
         };
-        String::from_utf8(output.stdout)?
-            .lines()
-            .map(sample)
-            .collect()
+        String::from_utf8(output.stdout)?.lines().map(sample).collect()
     }
 }
 
