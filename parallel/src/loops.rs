@@ -47,8 +47,8 @@ pub fn for_each_block<S: Source>(source: S, body: impl Fn(S::Block) + Sync) {
 /// Order is kept, so `combine` need only be associative. The length alone decides the blocks and
 /// the order of combining, so floats come out the same on every backend, thread count and run.
 ///
-/// There are up to 16 leaves for 2,000 items, and up to 512 from 32,768 items on. To spread a few
-/// hundred expensive items over more threads than that, give a [`grain`](crate::grain) of 1.
+/// There are up to 16 leaves for 4,000 items, 128 for 100,000, and 512 from a million on. To spread
+/// expensive items over more threads than that, give a [`grain`](crate::grain) of 1.
 ///
 /// ```
 /// let (x, y) = (vec![0.5_f64; 1000], vec![4.0_f64; 1000]);

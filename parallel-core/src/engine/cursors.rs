@@ -8,6 +8,7 @@
 
 use crate::sync::{AtomicU64, UnsafeCell, const_fn};
 use crossbeam_utils::CachePadded;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A 32-bit value that is 0 in every generation but the one that wrote it.
@@ -39,6 +40,13 @@ impl Tagged {
     #[inline]
     pub(super) fn set(&self, generation: u32, value: u32) {
         self.0.store(Self::word(generation, value), Relaxed);
+    }
+
+    /// Claims `units` if nobody else has claimed since their start.
+    #[inline]
+    pub(super) fn advance(&self, generation: u32, units: &Range<u32>) -> bool {
+        let [from, to] = [units.start, units.end].map(|value| Self::word(generation, value));
+        self.0.compare_exchange(from, to, Relaxed, Relaxed).is_ok()
     }
 
     /// Applies `change`, unless it gives `None`, and returns the values before and after.

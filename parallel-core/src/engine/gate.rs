@@ -11,21 +11,50 @@
 //! Opening releases the region to visitors, whose entry acquires it. Leaving releases their
 //! writes to the owner, who acquires them when it sees the gate empty.
 
-use crate::sync::{AtomicU32, AtomicU64, const_fn, fence_after_rmw, yield_now};
+use crate::sync::{AtomicU64, const_fn, fence_after_rmw, yield_now};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-const INSIDE: u64 = 0xffff;
-const RESERVED: u64 = 1 << 16;
-const PREPARING: u64 = 1 << 17;
-const OPEN: u64 = 1 << 18;
-/// The owner has done its own part.
-const DONE: u64 = 1 << 19;
+const INSIDE: u64 = 0x1fff;
+const RESERVED: u64 = 1 << 13;
+const PREPARING: u64 = 1 << 14;
+const OPEN: u64 = 1 << 15;
+/// The owner has done its own part. Only set where somebody else may wait for that.
+const DONE: u64 = 1 << 16;
 /// A thread sleeps until this region finishes.
-const SLEEPER: u64 = 1 << 20;
+const SLEEPER: u64 = 1 << 17;
 /// The region has outlasted its owner's estimate, and anybody may help.
-const OVERDUE: u64 = 1 << 21;
+const OVERDUE: u64 = 1 << 18;
 /// A visitor was turned away by a cap on the threads.
-const FULL: u64 = 1 << 22;
+const FULL: u64 = 1 << 19;
+/// The next 12 bits count the parts of the region that have been reported as claimed.
+const PARTS_SHIFT: u32 = 20;
+
+/// What a thread reports of a region's work. The gate closes when all of its parts are claimed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Progress {
+    /// Parts that nobody else reports.
+    parts: u16,
+    of: u16,
+}
+
+impl Progress {
+    pub(super) const MOST_PARTS: usize = 0xfff;
+    /// Nothing is known.
+    pub(super) const NONE: Self = Self { parts: 0, of: u16::MAX };
+    /// Nothing is left to claim.
+    pub(super) const ALL: Self = Self { parts: 0, of: 0 };
+
+    /// One of `parts` parts has been claimed.
+    pub(super) fn part_of(parts: u16) -> Self {
+        Self { parts: 1, of: parts }
+    }
+
+    #[inline]
+    fn apply(self, bits: u64) -> u64 {
+        let bits = bits + (u64::from(self.parts) << PARTS_SHIFT);
+        if (bits as u32 >> PARTS_SHIFT) >= u32::from(self.of) { bits & !OPEN } else { bits }
+    }
+}
 
 /// A value of the word: the generation in the upper half, flags and a count in the lower.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,9 +103,14 @@ impl State {
         self.0 & INSIDE == 0
     }
 
-    /// The owner is done, the gate is closed and everybody has left.
+    /// The gate is closed and every visitor has left.
+    pub(super) fn is_vacated(self) -> bool {
+        self.0 & (OPEN | INSIDE) == 0
+    }
+
+    /// Vacated, and the owner is done too.
     pub(super) fn is_finished(self) -> bool {
-        self.0 & (DONE | OPEN | INSIDE) == DONE
+        self.is_vacated() && self.0 & DONE != 0
     }
 }
 
@@ -137,16 +171,22 @@ impl Gate {
 
     /// Counts a visitor out. If the result has a sleeper and is empty, the visitor must rouse it.
     #[must_use]
-    pub(super) fn leave(&self, generation: u32, close: bool) -> State {
+    pub(super) fn leave(&self, generation: u32, progress: Progress) -> State {
         let alone = State(State::untouched(generation).0 + 1);
-        self.change(alone, close, |bits| bits - 1)
+        self.change(alone, progress, |bits| bits - 1)
+    }
+
+    /// Takes the owner's report.
+    #[must_use]
+    pub(super) fn report(&self, generation: u32, progress: Progress) -> State {
+        self.change(State::untouched(generation), progress, |bits| bits)
     }
 
     /// The owner has done its part. If the result has a sleeper, the owner must rouse it.
     #[must_use]
     #[inline]
-    pub(super) fn owner_done(&self, generation: u32, close: bool) -> State {
-        self.change(State::untouched(generation), close, |bits| bits | DONE)
+    pub(super) fn owner_done(&self, generation: u32, progress: Progress) -> State {
+        self.change(State::untouched(generation), progress, |bits| bits | DONE)
     }
 
     /// Frees a finished slot.
@@ -172,9 +212,8 @@ impl Gate {
     }
 
     #[inline]
-    fn change(&self, likely: State, close: bool, change: impl Fn(u64) -> u64) -> State {
-        let keep = if close { !OPEN } else { !0 };
-        let changed = self.update(likely, |state| Some(change(state.0) & keep));
+    fn change(&self, likely: State, progress: Progress, change: impl Fn(u64) -> u64) -> State {
+        let changed = self.update(likely, |state| Some(progress.apply(change(state.0))));
         changed.expect("the change is unconditional")
     }
 
@@ -194,9 +233,10 @@ impl Gate {
 /// Lets a group of helpers into one slot as a single visitor, so that a gate sees one exchange
 /// for each group and not one for each thread.
 ///
-/// The word holds the slot's index and a count. While the count is above 0, the group holds one
-/// entry of that slot's gate, made by its first member and given up by its last.
-pub(super) struct Porch(AtomicU32);
+/// The word holds the slot's index, a count, and the progress of those who have left. While the
+/// count is above 0, the group holds one entry of that slot's gate, made by its first member and
+/// given up by its last.
+pub(super) struct Porch(AtomicU64);
 
 /// How a helper got in.
 #[derive(Clone, Copy, PartialEq)]
@@ -206,30 +246,30 @@ pub(super) enum Way {
 }
 
 impl Porch {
-    const COUNT: u32 = 0x7fff;
+    const COUNT: u64 = 0x7fff;
     /// The first member is at the gate.
-    const PENDING: u32 = 0x8000;
+    const PENDING: u64 = 0x8000;
 
     const_fn! {
         pub(super) fn new() -> Self {
-            Self(AtomicU32::new(0))
+            Self(AtomicU64::new(0))
         }
     }
 
     /// Enters slot `index`. It may be a later generation than `enter_gate` asks for.
     #[must_use]
     pub(super) fn enter(&self, index: u16, enter_gate: impl Fn() -> bool) -> Option<Way> {
-        let slot = u32::from(index) << 16;
+        let empty = Self::with(u64::from(index) << 16, Progress::NONE);
         loop {
             let word = self.0.load(Relaxed);
             let claim = |new| self.0.compare_exchange(word, new, Acquire, Relaxed).is_ok();
             if word & (Self::COUNT | Self::PENDING) == 0 {
-                if claim(slot | Self::PENDING) {
+                if claim(empty | Self::PENDING) {
                     let entered = enter_gate();
-                    self.0.store(slot | u32::from(entered), Release);
+                    self.0.store(empty | u64::from(entered), Release);
                     return entered.then_some(Way::Porch);
                 }
-            } else if word & !0xffff != slot {
+            } else if (word >> 16) as u16 != index {
                 return enter_gate().then_some(Way::Gate);
             } else if word & Self::PENDING != 0 {
                 yield_now();
@@ -239,9 +279,19 @@ impl Porch {
         }
     }
 
-    /// True for the last member, who must then leave the gate.
+    /// The group's progress for the last member, who must then leave the gate with it.
     #[must_use]
-    pub(super) fn leave(&self) -> bool {
-        self.0.fetch_sub(1, AcqRel) & Self::COUNT == 1
+    pub(super) fn leave(&self, own: Progress) -> Option<Progress> {
+        let sum = |word: u64| Progress {
+            parts: own.parts + (word >> 32) as u16,
+            of: own.of.min((word >> 48) as u16),
+        };
+        let word =
+            self.0.fetch_update(AcqRel, Relaxed, |word| Some(Self::with(word - 1, sum(word))));
+        word.ok().filter(|word| word & Self::COUNT == 1).map(sum)
+    }
+
+    fn with(word: u64, progress: Progress) -> u64 {
+        u64::from(word as u32) | u64::from(progress.parts) << 32 | u64::from(progress.of) << 48
     }
 }

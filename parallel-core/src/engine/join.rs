@@ -6,6 +6,7 @@
 //! of a coarse tree is offered, and offers cost a fine tree a few percent.
 
 use super::context::{Activity, Local, with_local};
+use super::gate::Progress;
 use super::looping::{Shape, run};
 use super::region::{Job, Request, Reserved};
 use super::team::Slot;
@@ -60,13 +61,13 @@ impl<F: FnOnce() -> R + Send, R: Send> Job for Offer<'_, F, R> {
         usize::from(!self.taken.load(Relaxed))
     }
 
-    fn help(&self, slot: &Slot, _: u16, _: &dyn Fn() -> bool) -> bool {
+    fn help(&self, slot: &Slot, _: u16, _: &dyn Fn() -> bool) -> Progress {
         if !self.taken.swap(true, Relaxed) {
             slot.gate.close();
             // SAFETY: we alone have taken the half, and the owner waits for us before it looks.
             unsafe { self.half.run() };
         }
-        true
+        Progress::ALL
     }
 }
 

@@ -5,12 +5,13 @@ use super::helper::MOST_PATIENCE;
 use super::pace::{Pace, scale};
 use super::region::{Request, Reserved};
 use super::sites::{Mode, Record, revise};
-use super::slices::{Body, Slices};
+use super::slices::{Body, Cut, Slices};
 use crate::backend::{Backend, BackendKind};
 use crate::settings::spin_limit;
 use crate::sync;
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Nanoseconds of work that make one more thread worth inviting.
 const WORK_PER_SEAT: u64 = 1_500;
@@ -110,39 +111,31 @@ impl Call<'_> {
         Pace::solo(self.shape.len, self.frame.threads, work, self.record.is_wary())
     }
 
-    /// Publishes `slices` and works on it. True if it was overdue.
+    /// Reserves a slot, or else runs the items from `from` on without one.
     #[inline]
-    fn publish<B: Backend>(
-        &self,
-        slices: &mut Slices<'_>,
-        request: Request,
-        pace: &mut Pace,
-        done: &mut usize,
-    ) -> bool {
-        let Some(reserved) = Reserved::new(self.local, self.frame) else {
-            let _ = self.local.doing(Activity::Alone, || self.body.call(slices.range()));
-            return false;
-        };
-        let first = slices.prepare(&reserved, pace);
-        let (slot, slices) = (reserved.slot, &*slices);
+    fn reserve(&self, from: usize) -> Option<Reserved<'_>> {
+        let reserved = Reserved::new(self.local, self.frame);
+        if reserved.is_none() {
+            let _ = self.local.doing(Activity::Alone, || self.body.call(from..self.shape.len));
+        }
         reserved
-            .publish::<B>(self.local, request, slices, || *done = slices.lead(slot, first, pace))
     }
 
     /// Runs the loop alone, but where the watcher finds it if it takes longer than expected.
     #[inline]
     fn on_offer<B: Backend>(&self) {
+        let Some(reserved) = self.reserve(0) else { return };
         let timed = self.record.mode == Mode::Trial;
         let start = if timed { sync::now() } else { 0 };
-        let work = self.record.work().unwrap_or(0);
-        let request = Request {
-            seats: 1,
-            grace: (2 * work + 1_000).min(u16::MAX.into()) as u16,
-            patience: 0,
-            linger: true,
-        };
-        let mut slices = Slices::new(self.body, 0..self.shape.len, 1, self.frame.threads, None);
-        if self.publish::<B>(&mut slices, request, &mut self.solo_pace(), &mut 0) {
+        let grace = (2 * self.record.work().unwrap_or(0) + 1_000).min(u16::MAX.into()) as u16;
+        let request = Request { seats: 1, grace, patience: 0, linger: true };
+        let cut =
+            Cut { slices: 1, threads: self.frame.threads, work: None, lead: 1.0, uneven: true };
+        let (mut slices, pace) = (Slices::new(self.body, 0..self.shape.len, cut), self.solo_pace());
+        let (first, slot) = (slices.prepare(&reserved, &pace), reserved.slot);
+        if reserved
+            .publish::<B>(self.local, request, &slices, || slices.lead_alone(slot, first, pace))
+        {
             self.revise(Record::surprised);
         } else {
             let time = if timed { sync::now() - start } else { 0 };
@@ -151,26 +144,40 @@ impl Call<'_> {
     }
 
     /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken.
+    #[inline(never)]
     fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> u64 {
         let len = self.shape.len - from;
         let worth = work.map_or(usize::MAX, |work| (work / WORK_PER_SEAT) as usize);
         let seats = worth.min(sync::cpus()).min(self.frame.threads).min(len).max(2);
-        let request = Request {
-            seats: seats as u16,
-            grace: SHARED_GRACE,
-            patience,
-            linger: self.record.nests || work.is_none_or(|work| work > WORTH_WAKING),
+        let linger = self.record.nests || work.is_none_or(|work| work > WORTH_WAKING);
+        let request = Request { seats: seats as u16, grace: SHARED_GRACE, patience, linger };
+        let cut = Cut {
+            slices: if self.shape.in_order { 1 } else { seats },
+            threads: seats,
+            work,
+            lead: self.record.lead(),
+            uneven: self.record.is_uneven(),
         };
-        let count = if self.shape.in_order { 1 } else { seats };
-        let mut slices = Slices::new(self.body, from..self.shape.len, count, seats, work);
-        let (mut pace, mut done) = (slices.pace(), 0);
         let (start, loops) = (sync::now(), self.local.nested_loops.get());
-        self.publish::<B>(&mut slices, request, &mut pace, &mut done);
-        let time = sync::now() - start;
-        // The caller's own pace stands for everybody's.
-        let work = scale(self.shape.len, pace.elapsed(), done as u64) as u64;
+        let mut slices = Slices::new(self.body, from..self.shape.len, cut);
+        let mut pace = slices.pace();
+        let Some(reserved) = self.reserve(from) else { return sync::now() - start };
+        let (first, slot) = (slices.prepare(&reserved, &pace), reserved.slot);
+        reserved
+            .publish::<B>(self.local, request, &slices, || slices.lead(slot, 0..first, &mut pace));
+        let (time, helped_until) = (sync::now() - start, slot.helped_until.load(Relaxed));
+
         self.revise(|record| {
             record.nests |= self.local.nested_loops.get() != loops;
+            if helped_until > start && from == 0 {
+                // Had both finished together, the owner would have done this many items.
+                let late = helped_until as i64 - pace.last() as i64;
+                let ideal = pace.done() as f32 + late as f32 / (2.0 * pace.rate().max(0.01));
+                record.balance(ideal * seats as f32 / len as f32, late.unsigned_abs(), time);
+            }
+            // The owner's pace stands for everybody's, but it cannot have had more help than this.
+            let work = (scale(self.shape.len, pace.busy(), pace.done() as u64) as u64)
+                .min(time * self.frame.threads as u64);
             record.measured(if B::KIND == BackendKind::System { work } else { work.max(time) });
         });
         time
@@ -182,7 +189,7 @@ impl Call<'_> {
         let (len, mut pace, mut done) = (self.shape.len, self.solo_pace(), 0);
         loop {
             let block = done..done + pace.claim(len - done).min(len - done);
-            pace.ran(block.len());
+            pace.grow();
             done = block.end;
             let flow = self.local.doing(activity, || self.body.call(block));
             let time = sync::now() - start;

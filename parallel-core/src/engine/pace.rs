@@ -8,26 +8,27 @@ use crate::sync;
 /// Bounds on the time that a block should take, in nanoseconds.
 const SHORTEST_BLOCK: u64 = 1_000;
 const LONGEST_BLOCK: u64 = 40_000;
-/// A shared loop is cut into one block for each this many nanoseconds that it is expected to
-/// take, within these bounds for each thread.
-const SHARED_BLOCK: u64 = 700;
-const BLOCKS_PER_THREAD: (u64, u64) = (3, 64);
-/// A loop that is not expected to be shared is cut into one block for each this many.
-const SOLO_BLOCK: u64 = 200;
+/// `n` blocks cost a thread `n` overheads, and risk one `n`th of its work in waiting. The sum is
+/// least at the square root of its work, counted in this many nanoseconds.
+const EVEN_UNIT: u64 = 400;
+const UNEVEN_UNIT: u64 = 60;
+const MOST_BLOCKS: u64 = 64;
+/// A loop that is not expected to be shared is cut into one block for each this many nanoseconds.
+const SOLO_BLOCK: u64 = 600;
 const GROWTH: usize = 8;
 
 pub(super) struct Pace {
     /// The size of the next block.
     block: usize,
     largest: usize,
-    /// `None` while blocks simply grow, with no clock.
-    timer: Option<Timer>,
-}
-
-struct Timer {
+    /// The nanoseconds that a block should take.
     target: u64,
-    started: u64,
+    /// The items run, and the nanoseconds spent on them.
+    done: usize,
+    busy: u64,
+    /// When the last block ended, and the nanoseconds that each of its items took.
     last: u64,
+    rate: f32,
 }
 
 /// Rounds a large block down to whole vectors and cache lines.
@@ -37,48 +38,53 @@ fn aligned(block: usize) -> usize {
 }
 
 impl Pace {
+    #[inline]
+    fn new(block: usize, largest: usize, target: u64) -> Self {
+        Self { block: aligned(block), largest, target, done: 0, busy: 0, last: 0, rate: 0.0 }
+    }
+
     /// For a loop that should take about `work` nanoseconds on its caller alone. The first blocks
     /// are small, so that little is lost if that is wrong, and more are cut when `wary`.
     #[inline]
     pub(super) fn solo(len: usize, threads: usize, work: u64, wary: bool) -> Self {
-        let blocks = (work / SOLO_BLOCK).clamp(if wary { 16 } else { 1 }, 32);
-        Self {
-            block: aligned(len >> (4 + threads.ilog2())),
-            largest: (len >> blocks.ilog2()).max(1),
-            timer: None,
-        }
+        let blocks = (work / SOLO_BLOCK).clamp(if wary { 8 } else { 1 }, 32);
+        Self::new(len >> (3 + (threads | 1).ilog2()), (len >> blocks.ilog2()).max(1), 0)
     }
 
     /// For one of `threads` threads that share a loop of about `work` nanoseconds, if that is known.
-    pub(super) fn shared(len: usize, threads: usize, work: Option<u64>) -> Self {
-        let (fewest, most) =
-            (BLOCKS_PER_THREAD.0 * threads as u64, BLOCKS_PER_THREAD.1 * threads as u64);
-        let blocks = work.map_or(most, |work| (work / SHARED_BLOCK).clamp(fewest, most));
-        let largest = len.div_ceil(blocks as usize);
-        let target = work.map_or(0, |work| 2 * work / blocks).clamp(SHORTEST_BLOCK, LONGEST_BLOCK);
-        let block = work.map_or(1, |work| scale(len, target, work).min(largest));
-        Self { block: aligned(block), largest, timer: Some(Timer { target, started: 0, last: 0 }) }
+    pub(super) fn shared(len: usize, threads: usize, work: Option<u64>, uneven: bool) -> Self {
+        let Some(work) = work else {
+            return Self::new(1, len.div_ceil(MOST_BLOCKS as usize * threads), SHORTEST_BLOCK);
+        };
+        let each = work as f32 / threads as f32;
+        let unit = if uneven { UNEVEN_UNIT } else { EVEN_UNIT };
+        let blocks = ((each / unit as f32).sqrt() as u64).clamp(2, MOST_BLOCKS) as f32;
+        let largest = (len as f32 / (blocks * threads as f32)) as usize + 1;
+        let target = ((2.0 * each / blocks) as u64).clamp(SHORTEST_BLOCK, LONGEST_BLOCK);
+        Self::new(scale(len, target, work).min(largest), largest, target)
     }
 
-    /// Starts the clock, if there is one, just before the first block.
-    #[inline]
+    /// Starts the clock before the first block, or again after a pause.
     pub(super) fn start(&mut self) {
-        if let Some(timer) = &mut self.timer {
-            let now = sync::now();
-            (timer.started, timer.last) = (now, now);
-        }
+        self.last = sync::now();
     }
 
-    pub(super) fn is_timed(&self) -> bool {
-        self.timer.is_some()
+    pub(super) fn done(&self) -> usize {
+        self.done
     }
 
-    /// Nanoseconds from the start to the end of the last block, if timed.
-    pub(super) fn elapsed(&self) -> u64 {
-        self.timer.as_ref().map_or(0, |timer| timer.last - timer.started)
+    pub(super) fn busy(&self) -> u64 {
+        self.busy
     }
 
-    #[inline]
+    pub(super) fn last(&self) -> u64 {
+        self.last
+    }
+
+    pub(super) fn rate(&self) -> f32 {
+        self.rate
+    }
+
     pub(super) fn block(&self) -> usize {
         self.block
     }
@@ -86,30 +92,35 @@ impl Pace {
     /// How many of the `left` items of a slice to claim.
     #[inline]
     pub(super) fn claim(&self, left: usize) -> usize {
-        match &self.timer {
+        if self.target > 8 * SHORTEST_BLOCK {
             // Long blocks taper off, so that threads finish together.
-            Some(timer) if timer.target > 4 * SHORTEST_BLOCK => {
-                aligned((left / 2).clamp(self.block / 8, self.block))
-            }
+            aligned((left / 2).max(self.block / 4).min(self.block))
+        } else if left <= self.block.saturating_add(self.block / 2) {
             // A remnant is not worth a claim of its own.
-            _ if left <= self.block.saturating_add(self.block / 4) => left,
-            _ => self.block,
+            left
+        } else {
+            self.block
         }
     }
 
-    /// Sizes the next block, after one of `items` items.
+    /// Sizes the next block without looking at the clock.
     #[inline]
+    pub(super) fn grow(&mut self) {
+        self.block = aligned(self.block.saturating_mul(GROWTH).min(self.largest));
+    }
+
+    /// Sizes the next block by the time that the last one, of `items` items, took.
     pub(super) fn ran(&mut self, items: usize) {
-        let mut block = self.block.saturating_mul(GROWTH).min(self.largest);
-        if let Some(timer) = &mut self.timer {
-            let now = sync::now();
-            let took = now - std::mem::replace(&mut timer.last, now);
-            timer.target = timer.target.max((now - timer.started) / 16).min(LONGEST_BLOCK);
-            if took > timer.target || block > self.block {
-                block = block.min(scale(items, timer.target, took));
-            }
+        let now = sync::now();
+        let took = now - std::mem::replace(&mut self.last, now);
+        (self.done, self.busy, self.rate) =
+            (self.done + items, self.busy + took, took as f32 / items as f32);
+        self.target = self.target.max(self.busy / 16).min(LONGEST_BLOCK);
+        let before = self.block;
+        self.grow();
+        if took > self.target || self.block > before {
+            self.block = aligned(self.block.min(scale(items, self.target, took)));
         }
-        self.block = aligned(block);
     }
 }
 

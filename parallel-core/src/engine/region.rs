@@ -13,10 +13,10 @@
 
 use super::cap::{Cap, Permits};
 use super::context::{Activity, Frame, Local, scoped, with_local};
-use super::gate::{State, Way};
+use super::gate::{Progress, State, Way};
 use super::roster::MakePool;
 use super::search::{Find, Search};
-use super::team::{Slot, Team, Terms, Ticket, group_size};
+use super::team::{Slot, Team, Terms, Ticket, Whereabouts, group_size};
 use crate::ambient::Ambient;
 use crate::backend::{Backend, BackendKind};
 use crate::settings::spin_limit;
@@ -44,13 +44,20 @@ pub(super) trait Job: Sync {
     /// Roughly how many more threads could be kept busy.
     fn demand(&self, slot: &Slot) -> usize;
 
-    /// Works while there is work and `stay` says so. True if the gate should now close.
-    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> bool;
+    /// Where the data that the work starts from is.
+    fn captures(&self) -> *const () {
+        std::ptr::from_ref(self).cast()
+    }
+
+    /// Works while there is work and `stay` says so.
+    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> Progress;
 
     /// Asks everybody to start nothing more, after a panic.
     fn stop(&self) {}
 }
 
+/// Has its cache lines to itself, away from what the owner writes to its stack.
+#[repr(align(64))]
 struct Region<'a> {
     job: &'a dyn Job,
     frame: Frame<'a>,
@@ -163,23 +170,34 @@ impl<'a> Reserved<'a> {
             let keeps_gate = job.keeps_gate();
             slot.gate.publish(ticket.generation, !keeps_gate);
 
+            let leads_team = B::KIND == BackendKind::System && frame.region.is_none();
             let lead = || {
                 if frame.depth == 0 {
                     local.offers.set(FIRST_OFFERS);
                 }
                 region.take_part(local, own);
-                let state = slot.gate.owner_done(ticket.generation, !keeps_gate);
-                if state.has_sleeper() {
-                    slot.rouse();
+                let mut state = slot.gate.state();
+                if (leads_team && request.linger) || (state.is_open() && !keeps_gate) {
+                    state = slot.gate.owner_done(ticket.generation, given_up(job));
+                    if state.has_sleeper() {
+                        slot.rouse();
+                    }
                 }
-                if state.is_finished() { state } else { wait(team, local, ticket.index, frame.cap) }
+                if state.is_vacated() {
+                    return state;
+                }
+                wait(team, local, ticket.index, frame.cap, State::is_vacated)
             };
-            let state = if B::KIND == BackendKind::System && frame.region.is_none() {
-                lead_team::<B>(frame, ticket, request.linger, lead)
+            let whereabouts = || {
+                let job_at = std::ptr::from_ref(job).addr();
+                Whereabouts([(&raw const region).addr(), job_at, job.captures().addr()])
+            };
+            let state = if leads_team {
+                lead_team::<B>(frame, ticket, request.linger, whereabouts(), lead)
             } else {
                 if !keeps_gate {
                     let make = (B::KIND == BackendKind::Bundled).then_some(B::pool as MakePool);
-                    announce(frame, ticket, request, make);
+                    announce(frame, ticket, request, make, whereabouts);
                 }
                 lead()
             };
@@ -197,6 +215,12 @@ impl<'a> Reserved<'a> {
     }
 }
 
+/// What a thread reports that is done with `job` for good: an owner, or after a panic.
+#[inline]
+fn given_up(job: &(impl Job + ?Sized)) -> Progress {
+    if job.keeps_gate() { Progress::NONE } else { Progress::ALL }
+}
+
 /// Tells the team of work that `frame`'s thread has put in `ticket`'s slot, after a fence.
 #[inline]
 pub(super) fn announce(
@@ -204,12 +228,14 @@ pub(super) fn announce(
     ticket: Ticket,
     request: Request,
     pool: Option<MakePool>,
+    whereabouts: impl FnOnce() -> Whereabouts,
 ) {
     let team = frame.team;
     // With every thread busy in an outer region, the bell would only be fought over.
     let heard =
         || frame.region.is_none() || team.roster.is_watched() || team.waiting.load(Relaxed) > 0;
     if request.seats > 1 && heard() {
+        team.bell.point_to(whereabouts());
         team.bell.ring(ticket, request.seats);
     }
     if frame.region.is_some() && team.dozing.load(Relaxed) > 0 {
@@ -227,18 +253,20 @@ fn lead_team<B: Backend>(
     frame: &Frame<'_>,
     ticket: Ticket,
     linger: bool,
+    whereabouts: Whereabouts,
     lead: impl FnOnce() -> State,
 ) -> State {
     let team = frame.team;
     let (mut lead, mut state) = (Some(lead), None);
-    let help = |seat: usize| {
+    let help = move |seat: usize| {
+        whereabouts.prefetch();
         let assist = |local: &Local| {
             let search = Search::new(team, seat as u16, Some(ticket.index), 0);
             let visitor = Visitor { search: &search, held: None, stay: &|| true };
             let uninvited = false;
             visit(team, local, Find { ticket, uninvited }, &visitor, |_| ());
             if linger {
-                wait(team, local, ticket.index, None);
+                wait(team, local, ticket.index, None, State::is_finished);
             }
         };
         with_local(|local| scoped(&local.seat, seat as u16, || unwind::or_abort(|| assist(local))));
@@ -280,14 +308,16 @@ pub(super) fn visit(
     let region = unsafe { &*slot.region.load(Relaxed).cast::<Region<'_>>() };
     region.alive.check();
     let generation = region.generation;
-    let (worked, close) = help(team, local, region, find, visitor, recruit);
+    let (worked, progress) = help(team, local, region, find, visitor, recruit);
     region.alive.check();
 
-    if way == Way::Porch && close && slot.gate.state().is_open() {
+    let porch = porch.filter(|_| way == Way::Porch);
+    if porch.is_some() && progress == Progress::ALL && slot.gate.state().is_open() {
+        // The rest of the group may take long, and meanwhile nobody should come in vain.
         slot.gate.close();
     }
-    if way == Way::Gate || porch.is_some_and(|porch| porch.leave()) {
-        let state = slot.gate.leave(generation, close);
+    if let Some(progress) = porch.map_or(Some(progress), |porch| porch.leave(progress)) {
+        let state = slot.gate.leave(generation, progress);
         if state.is_empty() && state.has_sleeper() {
             slot.rouse();
         }
@@ -295,7 +325,7 @@ pub(super) fn visit(
     worked
 }
 
-/// The part of a visit between entering and leaving: whether it worked, and whether to close.
+/// The part of a visit between entering and leaving: whether it worked, and what to report.
 fn help(
     team: &Team,
     local: &Local,
@@ -303,15 +333,15 @@ fn help(
     find: Find,
     visitor: &Visitor<'_>,
     recruit: impl FnOnce(usize),
-) -> (bool, bool) {
+) -> (bool, Progress) {
     let (index, slot) = (find.ticket.index, team.slot(find.ticket.index));
     // What we saw from outside may have been of an earlier region.
     if !(visitor.stay)() || !visitor.search.covers(index) {
-        return (false, false);
+        return (false, Progress::NONE);
     }
     let Some(_permits) = Permits::take(region.frame.cap, visitor.held) else {
         slot.gate.mark_full();
-        return (false, false);
+        return (false, Progress::NONE);
     };
     let mut wanted = usize::from(slot.terms().seats);
     if find.uninvited || slot.gate.state().is_overdue() {
@@ -329,14 +359,19 @@ fn help(
     }
     local.offers.set(FIRST_OFFERS);
     let part = || region.ambient.enter(|| region.job.help(slot, visitor.search.seat, visitor.stay));
-    let close = region.take_part(local, part);
-    (true, close.unwrap_or_else(|| !region.job.keeps_gate()))
+    (true, region.take_part(local, part).unwrap_or_else(|| given_up(region.job)))
 }
 
-/// Waits until the region in slot `index` has finished, helping with it and its descendants.
-fn wait(team: &Team, local: &Local, index: u16, held: Option<&Cap<'_>>) -> State {
+/// Waits until the region in slot `index` is `over`, helping with it and its descendants.
+fn wait(
+    team: &Team,
+    local: &Local,
+    index: u16,
+    held: Option<&Cap<'_>>,
+    over: fn(State) -> bool,
+) -> State {
     let slot = team.slot(index);
-    let finished = || Some(slot.gate.state()).filter(|state| state.is_finished());
+    let finished = || Some(slot.gate.state()).filter(|state| over(*state));
     let mut idle_since = sync::now();
     let mut now = idle_since;
     while now - idle_since < WAIT_BEFORE_HELPING && !slot.gate.state().is_open() {
@@ -365,7 +400,7 @@ fn wait(team: &Team, local: &Local, index: u16, held: Option<&Cap<'_>>) -> State
             }
             search.restart(find.ticket.index);
         } else if now - idle_since >= spin_limit(WAIT_BEFORE_SLEEPING) && !search.has_suspect() {
-            doze(team, slot, &search);
+            doze(team, slot, &search, over);
             idle_since = sync::now();
         }
         now = sync::now();
@@ -375,13 +410,13 @@ fn wait(team: &Team, local: &Local, index: u16, held: Option<&Cap<'_>>) -> State
 }
 
 /// Sleeps until the region in `slot` finishes or has new work beneath it.
-fn doze(team: &Team, slot: &Slot, search: &Search<'_>) {
+fn doze(team: &Team, slot: &Slot, search: &Search<'_>, over: fn(State) -> bool) {
     team.dozing.fetch_add(1, Relaxed);
     let bed = lock(&slot.bed);
     let state = slot.gate.mark_sleeper();
     sync::fence(SeqCst);
     let stranded = state.is_open() && state.is_empty();
-    if !state.is_finished() && !stranded && !search.work_remains() {
+    if !over(state) && !stranded && !search.work_remains() {
         drop(unwind::wait(&slot.alarm, bed));
     }
     team.dozing.fetch_sub(1, Relaxed);

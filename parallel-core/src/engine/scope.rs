@@ -5,9 +5,10 @@
 //! closed and empty, that is final.
 
 use super::context::{Activity, Frame, with_local};
+use super::gate::Progress;
 use super::region::{Job, Request, Reserved, announce};
 use super::roster::MakePool;
-use super::team::{Slot, Ticket};
+use super::team::{Slot, Ticket, Whereabouts};
 use crate::backend::{Backend, BackendKind};
 use crate::sync::{self, Mutex};
 use crate::unwind::lock;
@@ -41,7 +42,9 @@ impl<'env> Scope<'_, 'env> {
         if let Some((frame, ticket, pool)) = self.place.as_ref().filter(|_| first) {
             frame.team.slot(ticket.index).gate.reopen();
             drop(queue);
-            announce(frame, *ticket, request(frame), *pool);
+            announce(frame, *ticket, request(frame), *pool, || {
+                Whereabouts([std::ptr::from_ref(self).addr(); 3])
+            });
         }
     }
 
@@ -76,9 +79,9 @@ impl Job for Scope<'_, '_> {
         lock(&self.queue).tasks.len()
     }
 
-    fn help(&self, _: &Slot, _: u16, stay: &dyn Fn() -> bool) -> bool {
+    fn help(&self, _: &Slot, _: u16, stay: &dyn Fn() -> bool) -> Progress {
         self.work(stay);
-        false
+        Progress::NONE
     }
 
     fn stop(&self) {

@@ -3,10 +3,12 @@
 use super::team::{Team, Ticket};
 use crate::sync::{self, TINY};
 
-/// Nanoseconds between the scans of a keen searcher. Each costs a busy owner one cache miss.
-const SCAN_EVERY: u64 = 4_000;
+/// Nanoseconds between scans, at first. Each costs a busy owner a cache miss, so the interval
+/// doubles: for a keen searcher up to four times the grace of what it sees, within these bounds.
+const FIRST_INTERVAL: u64 = 1_000;
+const KEEN_INTERVAL: (u64, u64) = (4_000, 16_000);
 /// Other searchers back off to this.
-const SCAN_AT_LEAST_EVERY: u64 = 64_000;
+const LONGEST_INTERVAL: u64 = 64_000;
 /// Threads beyond the processors only help with a region this much older: its items may block.
 const SURPLUS_GRACE: u64 = 200_000;
 /// An idle thread offers its processor to others this often, and one that is working, between
@@ -31,6 +33,8 @@ pub(super) struct Search<'t> {
     suspect: Option<(Ticket, u64)>,
     next_scan: u64,
     interval: u64,
+    /// The grace of the last suspect.
+    grace: u64,
     /// A slot that the next scan passes over, because we have just left it.
     skip: Option<u16>,
     /// The sum of the slots' uses at the last scan.
@@ -49,7 +53,8 @@ impl<'t> Search<'t> {
             heard: team.bell.last(),
             suspect: None,
             next_scan: now,
-            interval: SCAN_EVERY,
+            interval: FIRST_INTERVAL,
+            grace: 0,
             skip: None,
             uses: None,
             saw_traffic: false,
@@ -60,7 +65,7 @@ impl<'t> Search<'t> {
     /// Starts afresh after a visit to slot `index`.
     pub(super) fn restart(&mut self, index: u16) {
         (self.skip, self.suspect) = (Some(index), None);
-        (self.next_scan, self.interval) = (0, SCAN_EVERY);
+        (self.next_scan, self.interval) = (0, FIRST_INTERVAL);
     }
 
     /// Whether a region is being given time to finish by itself.
@@ -80,8 +85,8 @@ impl<'t> Search<'t> {
             if (ticket, seats) != self.heard {
                 self.heard = (ticket, seats);
                 if self.seat < seats && self.covers(ticket.index) {
-                    let uninvited = false;
-                    return Some(Find { ticket, uninvited });
+                    self.team.bell.prefetch();
+                    return Some(Find { ticket, uninvited: false });
                 }
             }
             if stop() {
@@ -99,20 +104,15 @@ impl<'t> Search<'t> {
             self.yielded_at = now;
             sync::yield_now();
         }
-        if let Some((ticket, _)) = self.suspect.take_if(|(_, due)| now >= *due) {
-            let state = self.team.slot(ticket.index).gate.state();
-            if state.is_open() && state.generation() == ticket.generation {
-                let uninvited = true;
-                return Some(Find { ticket, uninvited });
-            }
-        }
         if now < self.next_scan {
             return None;
         }
-        self.interval =
-            if keen { SCAN_EVERY } else { (2 * self.interval).min(SCAN_AT_LEAST_EVERY) };
+        let found = self.scan(now);
         self.next_scan = now + self.interval;
-        self.scan(now)
+        let (least, most) = KEEN_INTERVAL;
+        let longest = if keen { (4 * self.grace).clamp(least, most) } else { LONGEST_INTERVAL };
+        self.interval = (2 * self.interval).min(longest);
+        found
     }
 
     /// Finds a region that asks for us, or else suspects the outermost one that is open.
@@ -133,10 +133,14 @@ impl<'t> Search<'t> {
             }
             let terms = slots[index].terms();
             if !state.is_full() && (state.is_overdue() || self.seat.max(1) < terms.seats) {
-                let uninvited = false;
-                return Some(Find { ticket, uninvited });
+                return Some(Find { ticket, uninvited: false });
             }
-            suspect_lives |= self.suspect.is_some_and(|(suspect, _)| suspect == ticket);
+            if let Some((_, due)) = self.suspect.filter(|(suspect, _)| *suspect == ticket) {
+                if now >= due {
+                    return Some(Find { ticket, uninvited: true });
+                }
+                suspect_lives = true;
+            }
             let rank = (state.is_full(), terms.depth);
             if best.is_none_or(|(best, _, _)| rank < best) {
                 best = Some((rank, ticket, terms.grace));
@@ -148,6 +152,7 @@ impl<'t> Search<'t> {
         if !suspect_lives {
             let surplus = usize::from(self.seat) >= sync::cpus();
             let due = now + if surplus { SURPLUS_GRACE } else { 0 };
+            self.grace = best.map_or(self.grace, |(_, _, grace)| grace.into());
             self.suspect = best.map(|(_, ticket, grace)| (ticket, due + u64::from(grace)));
         }
         None

@@ -20,6 +20,8 @@ const LONGEST_PERIOD: u16 = 1024;
 /// For how many runs after a surprise a loop is cut into more blocks.
 const WARY_RUNS: u16 = 1024;
 
+const LEAD_UNIT: f32 = 1.0 / 4096.0;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// With helpers, and timed.
@@ -63,6 +65,10 @@ pub(super) struct Record {
     left: u16,
     period: u16,
     wary: u16,
+    /// Runs left for which blocks are cut finer.
+    uneven: u8,
+    /// How much larger than the mean the owner's slice is, in [`LEAD_UNIT`]s.
+    lead: i16,
     pub(super) mode: Mode,
     /// Bodies have run loops of their own.
     pub(super) nests: bool,
@@ -82,6 +88,8 @@ impl Record {
             left: TRIAL,
             period: TRIAL,
             wary: 0,
+            uneven: 0,
+            lead: 0,
             mode: Mode::Shared,
             nests: false,
         }
@@ -95,6 +103,28 @@ impl Record {
     #[inline]
     pub(super) fn is_wary(&self) -> bool {
         self.wary > 0
+    }
+
+    pub(super) fn is_uneven(&self) -> bool {
+        self.uneven > 0
+    }
+
+    /// The size of the owner's slice, as a multiple of the mean.
+    pub(super) fn lead(&self) -> f32 {
+        1.0 + f32::from(self.lead) * LEAD_UNIT
+    }
+
+    /// After a run of `time` nanoseconds in which threads finished `apart`, and a lead of `ideal`
+    /// would have been right. The owner starts first and items differ, so it is rarely 1.
+    pub(super) fn balance(&mut self, ideal: f32, apart: u64, time: u64) {
+        let error = ideal - self.lead();
+        // Moving the edge moves data between caches, so noise is ignored.
+        if error.abs() * time as f32 > 100.0 + time as f32 / 64.0 {
+            let lead = (self.lead() + (error / 3.0).clamp(-0.1, 0.1)).clamp(0.1, 1.9);
+            self.lead = ((lead - 1.0) / LEAD_UNIT) as i16;
+        }
+        let lopsided = apart > 1_000 + time / 8 || (ideal - 1.0).abs() > 0.5;
+        self.uneven = if lopsided { 4 } else { self.uneven.saturating_sub(1) };
     }
 
     fn enter(&mut self, mode: Mode, runs: u16) {

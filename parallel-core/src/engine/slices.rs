@@ -2,13 +2,23 @@
 //!
 //! A thread starts on its home slice, the same from loop to loop, so data stays in its cache.
 //! Then it takes from the other slices of its group, and then from groups not yet marked drained.
+//!
+//! In a short loop, looking at another thread's cursor costs about as much as it could gain. There
+//! a thread that finishes its home slice only tells the gate, which closes when every slice has
+//! been reported. It comes back for more if the gate stays open for a while.
 
+use super::gate::Progress;
 use super::pace::Pace;
 use super::region::{Job, Reserved};
-use super::team::{Slot, group_size};
+use super::team::{SMALL_GROUP, Slot, group_size};
 use crate::sync::{self, AtomicUsize};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Loops with less work than this for each thread, in nanoseconds, are short.
+const SHORT: u64 = 100_000;
+/// How long the owner of a short loop gives the others to finish their slices, in nanoseconds.
+const STEAL_AFTER: u64 = 1_000;
 
 /// A loop body with its type erased.
 pub(super) trait Body: Sync {
@@ -21,77 +31,122 @@ impl<F: Fn(Range<usize>) -> ControlFlow<()> + Sync> Body for F {
     }
 }
 
+/// How to cut a loop.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub(super) slices: usize,
+    /// The threads expected to take part.
+    pub(super) threads: usize,
+    /// The nanoseconds that the loop is expected to take on one thread.
+    pub(super) work: Option<u64>,
+    /// The size of the owner's slice, as a multiple of the mean.
+    pub(super) lead: f32,
+    /// The cost of items has been seen to vary, so blocks should be smaller.
+    pub(super) uneven: bool,
+}
+
+/// Has its cache line to itself: every thread reads it between blocks.
+#[repr(align(64))]
 pub(super) struct Slices<'a> {
     body: &'a dyn Body,
     start: usize,
     len: usize,
     /// No block starts at or after this offset. Lowered by a panic or an early exit.
     limit: AtomicUsize,
-    work: Option<u64>,
+    /// 0 if unknown.
+    work: u32,
+    generation: u32,
     /// Cursors count units of `1 << shift` items, so that any length fits their 32 bits.
-    shift: u32,
     units: u32,
-    per_slice: u32,
+    /// The units of the owner's slice.
+    lead: u32,
     count: u16,
     threads: u16,
-    generation: u32,
+    shift: u8,
+    uneven: bool,
 }
 
 /// What one thread carries from block to block.
-struct Turn<'a> {
+struct Turn<'a, S> {
     pace: &'a mut Pace,
-    stay: &'a dyn Fn() -> bool,
-    done: usize,
+    stay: S,
+}
+
+/// How work on a slice ended.
+#[derive(PartialEq)]
+enum Drained {
+    /// This thread claimed its last unit.
+    ByUs,
+    /// Another did, or the rest is past the limit.
+    Otherwise,
+    /// The thread was told to leave.
+    No,
 }
 
 impl<'a> Slices<'a> {
-    /// Cuts `range`, which is about `work` nanoseconds, into `count` slices for `threads` threads.
     #[inline]
-    pub(super) fn new(
-        body: &'a dyn Body,
-        range: Range<usize>,
-        count: usize,
-        threads: usize,
-        work: Option<u64>,
-    ) -> Self {
+    pub(super) fn new(body: &'a dyn Body, range: Range<usize>, cut: Cut) -> Self {
         let len = range.len();
-        let shift = len.ilog2().saturating_sub(30);
+        let shift = (len | 1).ilog2().saturating_sub(30);
         let units = (((len - 1) >> shift) + 1) as u32;
-        let (per_slice, count) = if count == 1 {
-            (units, 1)
+        let count = (cut.slices.min(Progress::MOST_PARTS) as u32).min(units);
+        let lead = if count == 1 {
+            units
         } else {
-            let share = units.div_ceil(count as u32);
-            let share = if share >= 256 { share.next_multiple_of(16) } else { share };
-            (share, units.div_ceil(share))
+            let lead = (units as f32 * cut.lead / count as f32 + 0.5) as u32;
+            aligned(lead, units / count).clamp(1, units - (count - 1))
         };
         Self {
             body,
             start: range.start,
             len,
             limit: AtomicUsize::new(len),
-            work,
-            shift,
-            units,
-            per_slice,
-            count: count as u16,
-            threads: threads as u16,
+            work: cut.work.map_or(0, |work| work.min(u32::MAX.into()) as u32),
             generation: 0,
+            units,
+            lead,
+            count: count as u16,
+            threads: cut.threads as u16,
+            shift: shift as u8,
+            uneven: cut.uneven,
         }
     }
 
-    pub(super) fn range(&self) -> Range<usize> {
-        self.start..self.start + self.len
+    pub(super) fn pace(&self) -> Pace {
+        let work = (self.work > 0).then_some(self.work.into());
+        Pace::shared(self.len, self.threads.into(), work, self.uneven)
     }
 
-    pub(super) fn pace(&self) -> Pace {
-        Pace::shared(self.len, self.threads.into(), self.work)
+    fn is_short(&self) -> bool {
+        self.count > 1 && (1..SHORT * u64::from(self.threads)).contains(&self.work.into())
+    }
+
+    /// The units of a slice.
+    #[inline]
+    fn slice(&self, slice: usize) -> Range<u32> {
+        if slice == 0 {
+            return 0..self.lead;
+        }
+        let (rest, others) = (self.units - self.lead, u32::from(self.count) - 1);
+        let edge = |slice: usize| match slice as u32 {
+            0 => self.lead,
+            last if last == others => self.units,
+            inner => {
+                self.lead
+                    + aligned(
+                        (u64::from(rest) * u64::from(inner) / u64::from(others)) as u32,
+                        rest / others,
+                    )
+            }
+        };
+        edge(slice - 1)..edge(slice)
     }
 
     /// Readies the slot's cursors, and claims the owner's first units without an exchange.
     #[inline]
     pub(super) fn prepare(&mut self, reserved: &Reserved<'_>, pace: &Pace) -> u32 {
         self.generation = reserved.ticket.generation;
-        let first = self.claim(pace, self.per_slice);
+        let first = self.claim(pace, self.lead);
         // SAFETY: the slot is reserved and not yet published.
         unsafe {
             reserved.slot.cursors.prepare(self.count.into(), sync::cpus);
@@ -100,76 +155,112 @@ impl<'a> Slices<'a> {
         first
     }
 
-    /// The owner's part. Returns how many items it ran.
+    /// The owner's part of a loop that it expects to run alone.
     #[inline]
-    pub(super) fn lead(&self, slot: &Slot, first: u32, pace: &mut Pace) -> usize {
-        pace.start();
-        let mut turn = Turn { pace, stay: &|| true, done: 0 };
-        self.run(0..first, &mut turn);
-        if self.count == 1 {
-            self.drain(slot, 0, &mut turn);
-        } else {
-            self.drain_all(slot, 0, &mut turn);
+    pub(super) fn lead_alone(&self, slot: &Slot, first: u32, mut pace: Pace) {
+        // SAFETY: the caller owns the slot.
+        let cursor = unsafe { slot.cursors.get(0) };
+        let mut block = 0..first;
+        while self.shift == 0 && !slot.gate.state().is_overdue() {
+            self.call(block.start as usize..block.end as usize);
+            if block.end == self.units || self.limit.load(Relaxed) < self.len {
+                return;
+            }
+            pace.grow();
+            let next = block.end..block.end + self.claim(&pace, self.units - block.end);
+            block = block.end..block.end;
+            if !cursor.advance(self.generation, &next) {
+                break;
+            }
+            block = next;
         }
-        turn.done
+        self.lead(slot, block, &mut self.pace());
+    }
+
+    /// The owner's part, starting with units that it has claimed.
+    pub(super) fn lead(&self, slot: &Slot, claimed: Range<u32>, pace: &mut Pace) {
+        pace.start();
+        let turn = &mut Turn { pace, stay: || true };
+        let whole = self.run(claimed.clone(), turn) && claimed.end == self.lead;
+        let ours = whole || self.drain(slot, 0, turn) == Drained::ByUs;
+        if !(ours && self.is_short() && self.others_finish(slot, turn.pace)) {
+            self.drain_all(slot, 0, turn);
+        }
+    }
+
+    /// Reports the owner's slice, and waits a little for the gate to close.
+    fn others_finish(&self, slot: &Slot, pace: &mut Pace) -> bool {
+        let mut state = slot.gate.report(self.generation, self.one_slice());
+        let until =
+            pace.last() + STEAL_AFTER + u64::from(self.work) / (32 * u64::from(self.threads));
+        while state.is_open() && !state.is_empty() && sync::now() < until {
+            sync::spin_loop();
+            state = slot.gate.state();
+        }
+        if state.is_open() {
+            pace.start();
+        }
+        !state.is_open()
+    }
+
+    fn one_slice(&self) -> Progress {
+        Progress::part_of(self.count)
     }
 
     /// How many of the `left` units of a slice to claim.
     #[inline]
     fn claim(&self, pace: &Pace, left: u32) -> u32 {
-        (pace.claim((left as usize).saturating_mul(1 << self.shift)) >> self.shift)
-            .clamp(1, left as usize) as u32
+        let items = pace.claim((left as usize).saturating_mul(1 << self.shift));
+        (items >> self.shift).max(1).min(left as usize) as u32
+    }
+
+    #[inline]
+    fn call(&self, items: Range<usize>) {
+        if self.body.call(self.start + items.start..self.start + items.end).is_break() {
+            self.limit.fetch_min(items.start, Relaxed);
+        }
     }
 
     /// Runs claimed units. False if the rest of their slice is past the limit.
-    #[inline]
-    fn run(&self, units: Range<u32>, turn: &mut Turn<'_>) -> bool {
-        let mut at = (units.start as usize) << self.shift;
-        let end =
-            if units.end == self.units { self.len } else { (units.end as usize) << self.shift };
+    fn run(&self, units: Range<u32>, turn: &mut Turn<'_, impl Fn() -> bool>) -> bool {
+        let offset =
+            |unit: u32| if unit == self.units { self.len } else { (unit as usize) << self.shift };
+        let (mut at, end) = (offset(units.start), offset(units.end));
         while at < end {
             if at >= self.limit.load(Relaxed) {
                 return false;
             }
             // One unit of a huge loop can be more than a block.
             let items = if self.shift == 0 { end - at } else { turn.pace.block().min(end - at) };
-            if self.body.call(self.start + at..self.start + at + items).is_break() {
-                self.limit.fetch_min(at, Relaxed);
-            }
+            self.call(at..at + items);
             turn.pace.ran(items);
-            turn.done += items;
             at += items;
         }
         true
     }
 
-    /// Works on one slice until it is drained. False if told to leave before that.
-    #[inline]
-    fn drain(&self, slot: &Slot, slice: usize, turn: &mut Turn<'_>) -> bool {
-        let base = slice as u32 * self.per_slice;
-        let size = self.per_slice.min(self.units - base);
+    /// Works on one slice until it is drained.
+    fn drain(&self, slot: &Slot, slice: usize, turn: &mut Turn<'_, impl Fn() -> bool>) -> Drained {
+        let Range { start, end } = self.slice(slice);
+        let size = end - start;
         // SAFETY: only the owner and visitors are given `self` and the slot that it is in.
         let cursor = unsafe { slot.cursors.get(slice) };
-        loop {
-            if !turn.pace.is_timed() && slot.gate.state().is_overdue() {
-                *turn.pace = self.pace();
-                turn.pace.start();
-            }
+        while (turn.stay)() {
             let claim = |taken| (taken < size).then(|| taken + self.claim(turn.pace, size - taken));
-            let Some((from, to)) = cursor.update(self.generation, claim) else {
-                return true;
-            };
-            if !self.run(base + from..base + to, turn) || to == size {
-                return true;
-            }
-            if !(turn.stay)() {
-                return false;
+            match cursor.update(self.generation, claim) {
+                Some((from, to)) if self.run(start + from..start + to, turn) => {
+                    if to == size {
+                        return Drained::ByUs;
+                    }
+                }
+                _ => return Drained::Otherwise,
             }
         }
+        Drained::No
     }
 
-    /// Works on every slice, starting at `home`. False if told to leave before all are drained.
-    fn drain_all(&self, slot: &Slot, home: usize, turn: &mut Turn<'_>) -> bool {
+    /// Works on the slices other than `home`, which is drained. False if told to leave first.
+    fn drain_all(&self, slot: &Slot, home: usize, turn: &mut Turn<'_, impl Fn() -> bool>) -> bool {
         let count = usize::from(self.count);
         let width = group_size(count);
         let groups = count.div_ceil(width);
@@ -185,10 +276,10 @@ impl<'a> Slices<'a> {
             }
             let slices = group * width..count.min((group + 1) * width);
             let first = (slices.start + home % width).min(slices.end - 1);
-            for slice in (first..slices.end).chain(slices.start..first) {
-                if !(turn.stay)() || !self.drain(slot, slice, turn) {
-                    return false;
-                }
+            let mut others =
+                (first..slices.end).chain(slices.start..first).filter(|&slice| slice != home);
+            if others.any(|slice| self.drain(slot, slice, turn) == Drained::No) {
+                return false;
             }
             if groups > 1 {
                 drained.update(self.generation, |bits| {
@@ -200,18 +291,39 @@ impl<'a> Slices<'a> {
     }
 }
 
+/// Moves an edge between slices of about `size` units down to a whole cache line, if they are large.
+#[inline]
+fn aligned(edge: u32, size: u32) -> u32 {
+    if size >= 256 { edge & !15 } else { edge }
+}
+
 impl Job for Slices<'_> {
+    fn captures(&self) -> *const () {
+        std::ptr::from_ref(self.body).cast()
+    }
+
     fn demand(&self, slot: &Slot) -> usize {
         // SAFETY: only visitors call this.
         let taken = unsafe { slot.cursors.get(0) }.get(self.generation);
         (self.units - taken) as usize
     }
 
-    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> bool {
+    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> Progress {
         let mut pace = self.pace();
         pace.start();
-        let mut turn = Turn { pace: &mut pace, stay, done: 0 };
-        self.drain_all(slot, usize::from(seat.max(1) % self.count), &mut turn)
+        let turn = &mut Turn { pace: &mut pace, stay };
+        let home = usize::from(seat.max(1) % self.count);
+        let progress = match self.drain(slot, home, turn) {
+            Drained::ByUs if self.is_short() && home > 0 => self.one_slice(),
+            Drained::No => Progress::NONE,
+            _ if self.drain_all(slot, home, turn) => Progress::ALL,
+            _ => Progress::NONE,
+        };
+        // The first helpers stand for all, so that this line is not fought over.
+        if pace.done() > 0 && usize::from(seat) < SMALL_GROUP {
+            slot.helped_until.store(pace.last(), Relaxed);
+        }
+        progress
     }
 
     fn stop(&self) {

@@ -16,11 +16,13 @@ use std::sync::{Arc, Weak};
 const SHARED_SLOTS: usize = if TINY { 3 } else { 2048 };
 const PORCHES: usize = if TINY { 3 } else { 32 };
 
+/// The size of a group in a team of up to 64.
+pub(super) const SMALL_GROUP: usize = if TINY { 1 } else { 8 };
+
 /// How many threads share a porch, and how many slices a thief scans: about the square root.
 pub(super) fn group_size(members: usize) -> usize {
     match members {
-        _ if TINY => 1,
-        ..=64 => 8,
+        ..=64 => SMALL_GROUP,
         _ => (members.isqrt() + 1).max(members.div_ceil(PORCHES)),
     }
 }
@@ -44,6 +46,8 @@ pub(super) struct Slot {
     pub(super) gate: Gate,
     pub(super) region: AtomicPtr<()>,
     terms: AtomicU64,
+    /// When a helper last finished a block. A hint for balancing the next loop.
+    pub(super) helped_until: AtomicU64,
     pub(super) bed: Mutex<()>,
     pub(super) alarm: Condvar,
     pub(super) cursors: Cursors,
@@ -56,6 +60,7 @@ impl Slot {
                 gate: Gate::new(),
                 region: AtomicPtr::new(std::ptr::null_mut()),
                 terms: AtomicU64::new(0),
+                helped_until: AtomicU64::new(0),
                 bed: Mutex::new(()),
                 alarm: Condvar::new(),
                 cursors: Cursors::new(),
@@ -96,9 +101,37 @@ pub(super) struct Ticket {
 /// Announces the latest region that wants help. Idle threads spin on this word alone, so regions
 /// that want none cost their owners no cache line. One announcement may overwrite another:
 /// searchers also scan the slots.
-pub(super) struct Bell(AtomicU64);
+pub(super) struct Bell(AtomicU64, [AtomicUsize; 3]);
+
+/// The addresses of a region, its job and the body's captures, only ever used to prefetch.
+#[derive(Clone, Copy)]
+pub(super) struct Whereabouts(pub(super) [usize; 3]);
+
+impl Whereabouts {
+    /// Starts fetching what a helper would otherwise miss on, one line after another.
+    pub(super) fn prefetch(self) {
+        let [region, job, captures] = self.0;
+        // What the captures refer to is usually close by, on the caller's stack.
+        let nearby = (0..6).map(|line| (captures + 64 * line).wrapping_sub(128));
+        [region, region + 64, job].into_iter().chain(nearby).for_each(crate::os::prefetch);
+    }
+}
 
 impl Bell {
+    /// Says where the region of the next announcement is.
+    #[inline]
+    pub(super) fn point_to(&self, whereabouts: Whereabouts) {
+        for (hint, address) in self.1.iter().zip(whereabouts.0).filter(|_| !TINY) {
+            hint.store(address, Relaxed);
+        }
+    }
+
+    pub(super) fn prefetch(&self) {
+        if !TINY {
+            Whereabouts(self.1.each_ref().map(|hint| hint.load(Relaxed))).prefetch();
+        }
+    }
+
     #[inline]
     pub(super) fn ring(&self, ticket: Ticket, seats: u16) {
         let word = u64::from(ticket.generation) << 32 | u64::from(ticket.index) << 16;
@@ -166,7 +199,7 @@ impl Team {
                 used: AtomicUsize::new(0),
                 dozing: AtomicU32::new(0),
                 waiting: CachePadded::new(AtomicU32::new(0)),
-                bell: CachePadded::new(Bell(AtomicU64::new(0))),
+                bell: CachePadded::new(Bell(AtomicU64::new(0), array_of![AtomicUsize::new(0); 3])),
                 porches: array_of![CachePadded::new(Porch::new()); PORCHES],
             }
         }

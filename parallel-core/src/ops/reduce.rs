@@ -14,8 +14,6 @@ use std::ops::ControlFlow;
 
 /// A tree has up to this many leaves, however short the source.
 const FEWEST_LEAVES: usize = 16;
-/// Beyond those, one for each this many items.
-const ITEMS_PER_LEAF: usize = 64;
 const MOST_LEAVES: usize = 512;
 /// Partials larger than this many bytes are boxed, so that the stack holds few of them.
 const LARGE_PARTIAL: usize = 256;
@@ -26,7 +24,8 @@ pub(super) fn leaf_size(len: usize, grain: usize) -> usize {
     if grain > 0 {
         return grain.saturating_mul(len.div_ceil(grain).div_ceil(MOST_LEAVES));
     }
-    let leaves = (len / ITEMS_PER_LEAF).clamp(FEWEST_LEAVES, MOST_LEAVES);
+    // About half the square root: cheap items want long leaves, and expensive ones many.
+    let leaves = (1usize << (len.ilog2() / 2) >> 1).clamp(FEWEST_LEAVES, MOST_LEAVES);
     (((len - 1) >> leaves.ilog2()) + 1).next_power_of_two()
 }
 

@@ -1,6 +1,7 @@
 //! Platform code: threads that can be joined, processor masks, loaded libraries, fork, the
 //! clock and the floating-point mode.
 
+mod cache;
 mod float;
 
 cfg_if::cfg_if! {
@@ -22,6 +23,7 @@ cfg_if::cfg_if! {
     }
 }
 
+pub(crate) use cache::prefetch;
 pub(crate) use float::FloatMode;
 pub(crate) use platform::Thread;
 pub use platform::{ThreadId, in_shared_library, keeping_affinity, loaded_libraries, use_all_cpus};
