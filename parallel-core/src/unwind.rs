@@ -21,7 +21,7 @@ pub(crate) fn contain(f: impl FnOnce()) {
 }
 
 /// Runs `f`, which other threads rely on not to unwind, and aborts the process if it does.
-#[inline]
+#[inline(always)]
 pub(crate) fn or_abort<R>(f: impl FnOnce() -> R) -> R {
     struct Abort;
     impl Drop for Abort {

@@ -88,7 +88,7 @@ per_thread! {
     };
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn with_local<R>(f: impl FnOnce(&Local) -> R) -> R {
     // Taking the address first keeps `f` out of `LocalKey::with`, which is then always inlined.
     let local = LOCAL.with(ptr::from_ref);
@@ -129,7 +129,7 @@ impl Local {
     }
 
     /// The frame for a region that starts here, with its thread count settled.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place<B: Backend>(&self) -> Frame<'_> {
         let mut frame = self.frame().copied().unwrap_or_else(|| Frame::outermost(Team::shared()));
         if self.activity.get() == Activity::Alone {

@@ -18,7 +18,7 @@ const INSIDE: u64 = 0x1fff;
 const RESERVED: u64 = 1 << 13;
 const PREPARING: u64 = 1 << 14;
 const OPEN: u64 = 1 << 15;
-/// The owner has done its own part. Only set where somebody else may wait for that.
+/// The owner has done its own part, or sealed the gate. It does not say so if nobody can care.
 const DONE: u64 = 1 << 16;
 /// A thread sleeps until this region finishes.
 const SLEEPER: u64 = 1 << 17;
@@ -85,6 +85,11 @@ impl State {
 
     pub(super) fn is_open(self) -> bool {
         self.0 & OPEN != 0
+    }
+
+    /// The owner has taken all that was left, and nobody has complained yet.
+    pub(super) fn is_sealed(self) -> bool {
+        self.0 as u32 == (RESERVED | DONE) as u32
     }
 
     pub(super) fn is_overdue(self) -> bool {
@@ -174,6 +179,26 @@ impl Gate {
     pub(super) fn leave(&self, generation: u32, progress: Progress) -> State {
         let alone = State(State::untouched(generation).0 + 1);
         self.change(alone, progress, |bits| bits - 1)
+    }
+
+    /// Whether the gate is open and nobody has come since it opened. A visitor to a region of one
+    /// seat is uninvited, and marks it overdue before it takes any work.
+    #[inline]
+    pub(super) fn is_untouched(&self, generation: u32) -> bool {
+        self.state() == State::untouched(generation)
+    }
+
+    /// Closes an [untouched](Self::is_untouched) gate, which leaves the rest of the work to the owner.
+    #[must_use]
+    #[inline]
+    pub(super) fn seal(&self, generation: u32) -> bool {
+        let open = State::untouched(generation).0;
+        self.0.compare_exchange(open, open & !OPEN | DONE, Acquire, Relaxed).is_ok()
+    }
+
+    /// Tells the owner of a sealed gate that it is taking too long, if the state is still `seen`.
+    pub(super) fn mark_sealed_overdue(&self, seen: State) {
+        let _ = self.0.compare_exchange(seen.0, seen.0 | OVERDUE, Relaxed, Relaxed);
     }
 
     /// Takes the owner's report.

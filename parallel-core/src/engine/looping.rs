@@ -2,14 +2,13 @@
 
 use super::context::{Activity, Frame, Local, with_local};
 use super::helper::MOST_PATIENCE;
-use super::pace::{Pace, scale};
+use super::pace::{SoloPace, scale};
 use super::region::{Request, Reserved};
-use super::sites::{Mode, Record, revise};
+use super::sites::{Mode, Record, Site};
 use super::slices::{Body, Cut, Slices};
 use crate::backend::{Backend, BackendKind};
 use crate::settings::spin_limit;
 use crate::sync;
-use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -56,63 +55,51 @@ where
         let _ = super::busy(|| body(0..shape.len));
     } else {
         // Each body has its own copy of this function, whose address tells loops apart.
-        let site = <F as Body>::call as fn(&F, Range<usize>) -> ControlFlow<()> as usize;
-        start::<B>(shape, site, &body);
+        let code = <F as Body>::call as fn(&F, Range<usize>) -> ControlFlow<()> as usize;
+        start::<B>(shape, code, &body);
     }
 }
 
-fn start<B: Backend>(shape: Shape, site: usize, body: &dyn Body) {
+#[inline(never)]
+fn start<B: Backend>(shape: Shape, code: usize, body: &dyn Body) {
     with_local(|local| {
         let frame = local.place::<B>();
         if shape.len == 1 || frame.threads == 1 {
             let _ = local.doing(Activity::Busy, || body.call(0..shape.len));
             return;
         }
-        let cell = local.sites.find(site, shape.items, frame.threads);
-        let call = Call { local, frame: &frame, shape, body, cell, record: cell.get() };
+        let site = local.sites.find(code, shape.items, frame.threads);
+        let call = || Call { local, frame: &frame, shape, body, site };
         match B::KIND {
-            BackendKind::System if frame.region.is_none() => call.without_team::<B>(),
+            BackendKind::System if frame.region.is_none() => call().without_team::<B>(),
             BackendKind::Bundled if frame.team.roster.is_unattended() => {
-                call.without_helpers::<B>()
+                call().without_helpers::<B>()
             }
-            _ if call.record.mode == Mode::Shared => {
-                let time = call.shared::<B>(0, call.record.work(), 0);
-                call.revise(|record| record.ran_shared(time));
-            }
-            _ => call.on_offer::<B>(),
+            _ => match site.count_solo_run().filter(|_| shape.len <= Slices::MOST_ALONE) {
+                Some(record) => call().on_offer::<B>(record),
+                None => call().timed::<B>(),
+            },
         }
     });
 }
 
 /// One call of a loop.
+#[derive(Clone, Copy)]
 struct Call<'a> {
     local: &'a Local,
     frame: &'a Frame<'a>,
     shape: Shape,
     body: &'a dyn Body,
-    cell: &'a Cell<Record>,
-    /// The record as the call found it.
-    record: Record,
+    site: Site<'a>,
 }
 
 impl Call<'_> {
-    #[inline]
-    fn revise(&self, change: impl FnOnce(&mut Record)) {
-        revise(self.cell, &self.record, change);
-    }
-
     fn has_few_items(&self) -> bool {
         self.shape.len == 2 || self.shape.items < FEW_ITEMS * self.frame.threads
     }
 
-    #[inline]
-    fn solo_pace(&self) -> Pace {
-        let work = self.record.work().unwrap_or(u64::MAX);
-        Pace::solo(self.shape.len, self.frame.threads, work, self.record.is_wary())
-    }
-
     /// Reserves a slot, or else runs the items from `from` on without one.
-    #[inline]
+    #[inline(always)]
     fn reserve(&self, from: usize) -> Option<Reserved<'_>> {
         let reserved = Reserved::new(self.local, self.frame);
         if reserved.is_none() {
@@ -121,53 +108,58 @@ impl Call<'_> {
         reserved
     }
 
+    /// Runs a loop that helpers are at hand for, and learns from its time.
+    #[inline(never)]
+    fn timed<B: Backend>(self) {
+        let record = self.site.record();
+        if record.mode == Mode::Shared || self.shape.len > Slices::MOST_ALONE {
+            let time = self.shared::<B>(0, record.work(), 0);
+            self.site.revise(|record| record.ran_shared(time));
+        } else {
+            let start = sync::now();
+            self.on_offer::<B>(record);
+            self.site.revise(|record| record.ran_alone(sync::now() - start));
+        }
+    }
+
     /// Runs the loop alone, but where the watcher finds it if it takes longer than expected.
-    #[inline]
-    fn on_offer<B: Backend>(&self) {
+    #[inline(always)]
+    fn on_offer<B: Backend>(self, record: Record) {
+        let len = self.shape.len;
         let Some(reserved) = self.reserve(0) else { return };
-        let timed = self.record.mode == Mode::Trial;
-        let start = if timed { sync::now() } else { 0 };
-        let grace = (2 * self.record.work().unwrap_or(0) + 1_000).min(u16::MAX.into()) as u16;
-        let request = Request { seats: 1, grace, patience: 0, linger: true };
-        let cut =
-            Cut { slices: 1, threads: self.frame.threads, work: None, lead: 1.0, uneven: true };
-        let (mut slices, pace) = (Slices::new(self.body, 0..self.shape.len, cut), self.solo_pace());
-        let (first, slot) = (slices.prepare(&reserved, &pace), reserved.slot);
+        let request = Request { seats: 1, grace: record.grace, patience: 0, linger: true };
+        let mut slices = Slices::alone(self.body, len, self.frame.threads);
+        let pace = SoloPace::new(len, self.frame.threads, record.solo_cuts);
+        let (first, slot) = (pace.claim(len) as u32, reserved.slot);
+        slices.prepare(&reserved, first);
         if reserved
             .publish::<B>(self.local, request, &slices, || slices.lead_alone(slot, first, pace))
         {
-            self.revise(Record::surprised);
-        } else {
-            let time = if timed { sync::now() - start } else { 0 };
-            self.revise(|record| record.ran_alone(time));
+            self.site.revise(Record::surprised);
         }
     }
 
     /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken.
-    #[inline(never)]
     fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> u64 {
-        let len = self.shape.len - from;
+        let (len, record) = (self.shape.len - from, self.site.record());
         let worth = work.map_or(usize::MAX, |work| (work / WORK_PER_SEAT) as usize);
         let seats = worth.min(sync::cpus()).min(self.frame.threads).min(len).max(2);
-        let linger = self.record.nests || work.is_none_or(|work| work > WORTH_WAKING);
+        let linger = record.nests || work.is_none_or(|work| work > WORTH_WAKING);
         let request = Request { seats: seats as u16, grace: SHARED_GRACE, patience, linger };
-        let cut = Cut {
-            slices: if self.shape.in_order { 1 } else { seats },
-            threads: seats,
-            work,
-            lead: self.record.lead(),
-            uneven: self.record.is_uneven(),
-        };
+        let slices = if self.shape.in_order { 1 } else { seats };
+        let cut =
+            Cut { slices, threads: seats, work, lead: record.lead(), uneven: record.is_uneven() };
         let (start, loops) = (sync::now(), self.local.nested_loops.get());
+        let Some(reserved) = self.reserve(from) else { return sync::now() - start };
         let mut slices = Slices::new(self.body, from..self.shape.len, cut);
         let mut pace = slices.pace();
-        let Some(reserved) = self.reserve(from) else { return sync::now() - start };
-        let (first, slot) = (slices.prepare(&reserved, &pace), reserved.slot);
+        let (first, slot) = (slices.first_claim(&pace), reserved.slot);
+        slices.prepare(&reserved, first);
         reserved
             .publish::<B>(self.local, request, &slices, || slices.lead(slot, 0..first, &mut pace));
         let (time, helped_until) = (sync::now() - start, slot.helped_until.load(Relaxed));
 
-        self.revise(|record| {
+        self.site.revise(|record| {
             record.nests |= self.local.nested_loops.get() != loops;
             if helped_until > start && from == 0 {
                 // Had both finished together, the owner would have done this many items.
@@ -175,9 +167,9 @@ impl Call<'_> {
                 let ideal = pace.done() as f32 + late as f32 / (2.0 * pace.rate().max(0.01));
                 record.balance(ideal * seats as f32 / len as f32, late.unsigned_abs(), time);
             }
-            // The owner's pace stands for everybody's, but it cannot have had more help than this.
-            let work = (scale(self.shape.len, pace.busy(), pace.done() as u64) as u64)
-                .min(time * self.frame.threads as u64);
+            // The owner's pace stands for everybody's, within what the time allows.
+            let work = scale(self.shape.len, pace.busy(), pace.done() as u64) as u64;
+            let work = work.min(time * self.frame.threads as u64);
             record.measured(if B::KIND == BackendKind::System { work } else { work.max(time) });
         });
         time
@@ -186,9 +178,10 @@ impl Call<'_> {
     /// Runs the loop unpublished, looking at the clock between blocks, and shares the rest once
     /// that looks like more than `budget` nanoseconds. Returns the time if it never did.
     fn alone_within<B: Backend>(&self, start: u64, budget: u64, activity: Activity) -> Option<u64> {
-        let (len, mut pace, mut done) = (self.shape.len, self.solo_pace(), 0);
+        let (len, mut done) = (self.shape.len, 0);
+        let mut pace = SoloPace::new(len, self.frame.threads, self.site.record().solo_cuts);
         loop {
-            let block = done..done + pace.claim(len - done).min(len - done);
+            let block = done..done + pace.claim(len - done);
             pace.grow();
             done = block.end;
             let flow = self.local.doing(activity, || self.body.call(block));
@@ -198,8 +191,8 @@ impl Call<'_> {
             }
             // Cold caches slow the first blocks down, so a forecast alone is not enough.
             if time > budget / 4 && scale(len - done, time, done as u64) as u64 > budget {
+                self.site.revise(Record::surprised);
                 self.shared::<B>(done, None, 0);
-                self.revise(Record::surprised);
                 return None;
             }
         }
@@ -207,46 +200,46 @@ impl Call<'_> {
 
     /// Runs a loop for which a pool's thread would have to be woken.
     #[cold]
-    fn without_helpers<B: Backend>(&self) {
+    fn without_helpers<B: Backend>(self) {
         let start = sync::now();
         let gap = start - self.local.cold_at.get();
-        let work = self.record.work();
+        let work = self.site.record().work();
         if gap < spin_limit(MOST_PATIENCE) {
             // Loops are coming close together: a helper would be there for the next.
             self.shared::<B>(0, work, (2 * gap).min(MOST_PATIENCE));
         } else if self.has_few_items() || work.is_none_or(|work| work > WORTH_WAKING) {
             self.shared::<B>(0, work, 0);
         } else if let Some(time) = self.alone_within::<B>(start, WORTH_WAKING, Activity::Busy) {
-            self.revise(|record| record.measured(time));
+            self.site.revise(|record| record.measured(time));
         }
         self.local.cold_at.set(sync::now());
     }
 
     /// Runs a loop for which an OpenMP team would have to be gathered.
-    fn without_team<B: Backend>(&self) {
+    fn without_team<B: Backend>(self) {
         let start = sync::now();
-        let work = self.record.work();
-        let stalled =
-            start < self.local.stalled_until.get() && work.is_some_and(|work| work < 4 * STALL);
-        let shared = self.record.mode == Mode::Shared;
-        if stalled {
+        let record = self.site.record();
+        let work = record.work();
+        if start < self.local.stalled_until.get() && work.is_some_and(|work| work < 4 * STALL) {
             if let Some(time) = self.alone_within::<B>(start, 8 * STALL, Activity::Alone) {
-                self.revise(|record| record.measured(time));
+                self.site.revise(|record| record.measured(time));
             }
-        } else if shared || self.has_few_items() {
+        } else if record.mode == Mode::Shared || self.has_few_items() {
             let time = self.shared::<B>(0, work, 0);
-            let expected = self.cell.get().work().unwrap_or(u64::MAX);
+            let expected = self.site.record().work().unwrap_or(u64::MAX);
             if work.is_some() && time.saturating_sub(expected) > STALL {
                 self.local.stalled_until.set(start + 32 * time.min(20 * STALL));
             } else if !self.has_few_items() {
-                self.revise(|record| record.ran_shared(time));
+                self.site.revise(|record| record.ran_shared(time));
             }
         } else {
             let budget = 2 * work.unwrap_or(0) + 4_000;
             match self.alone_within::<B>(start, budget, Activity::Busy) {
-                Some(time) if time > 2 * budget => self.revise(Record::surprised),
-                Some(time) => self.revise(|record| record.ran_alone(time)),
-                None => {}
+                Some(time) if time > 2 * budget => self.site.revise(Record::surprised),
+                Some(time) if self.site.count_solo_run().is_none() => {
+                    self.site.revise(|record| record.ran_alone(time))
+                }
+                _ => {}
             }
         }
     }

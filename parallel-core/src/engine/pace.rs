@@ -13,10 +13,41 @@ const LONGEST_BLOCK: u64 = 40_000;
 const EVEN_UNIT: u64 = 400;
 const UNEVEN_UNIT: u64 = 60;
 const MOST_BLOCKS: u64 = 64;
-/// A loop that is not expected to be shared is cut into one block for each this many nanoseconds.
-const SOLO_BLOCK: u64 = 600;
 const GROWTH: usize = 8;
 
+/// The blocks of a loop that its caller expects to run alone. The first is small, so that little
+/// is lost if that is wrong, and they grow with no look at the clock.
+#[derive(Clone, Copy)]
+pub(super) struct SoloPace {
+    block: usize,
+    largest: usize,
+}
+
+impl SoloPace {
+    /// How often to halve a loop of `work` nanoseconds for its largest block: more often if it
+    /// has lately taken longer than expected.
+    pub(super) fn cuts(work: u64, wary: bool) -> u8 {
+        (work / 600).clamp(if wary { 8 } else { 1 }, 32).ilog2() as u8
+    }
+
+    #[inline]
+    pub(super) fn new(len: usize, threads: usize, cuts: u8) -> Self {
+        Self { block: aligned(len >> (3 + (threads | 1).ilog2())), largest: len >> cuts }
+    }
+
+    /// How many of the `left` items to run next.
+    #[inline]
+    pub(super) fn claim(&self, left: usize) -> usize {
+        with_remnant(self.block, left)
+    }
+
+    #[inline]
+    pub(super) fn grow(&mut self) {
+        self.block = aligned(self.block.saturating_mul(2 * GROWTH).min(self.largest));
+    }
+}
+
+/// The blocks of one thread in a shared loop.
 pub(super) struct Pace {
     /// The size of the next block.
     block: usize,
@@ -37,18 +68,15 @@ fn aligned(block: usize) -> usize {
     if block >= 32 { block & !15 } else { block.max(1) }
 }
 
+/// `block`, or all that is `left` if the rest would not be worth a claim of its own.
+#[inline]
+fn with_remnant(block: usize, left: usize) -> usize {
+    if left - (block / 2).min(left) <= block { left } else { block }
+}
+
 impl Pace {
-    #[inline]
     fn new(block: usize, largest: usize, target: u64) -> Self {
         Self { block: aligned(block), largest, target, done: 0, busy: 0, last: 0, rate: 0.0 }
-    }
-
-    /// For a loop that should take about `work` nanoseconds on its caller alone. The first blocks
-    /// are small, so that little is lost if that is wrong, and more are cut when `wary`.
-    #[inline]
-    pub(super) fn solo(len: usize, threads: usize, work: u64, wary: bool) -> Self {
-        let blocks = (work / SOLO_BLOCK).clamp(if wary { 8 } else { 1 }, 32);
-        Self::new(len >> (3 + (threads | 1).ilog2()), (len >> blocks.ilog2()).max(1), 0)
     }
 
     /// For one of `threads` threads that share a loop of about `work` nanoseconds, if that is known.
@@ -95,18 +123,9 @@ impl Pace {
         if self.target > 8 * SHORTEST_BLOCK {
             // Long blocks taper off, so that threads finish together.
             aligned((left / 2).max(self.block / 4).min(self.block))
-        } else if left <= self.block.saturating_add(self.block / 2) {
-            // A remnant is not worth a claim of its own.
-            left
         } else {
-            self.block
+            with_remnant(self.block, left)
         }
-    }
-
-    /// Sizes the next block without looking at the clock.
-    #[inline]
-    pub(super) fn grow(&mut self) {
-        self.block = aligned(self.block.saturating_mul(GROWTH).min(self.largest));
     }
 
     /// Sizes the next block by the time that the last one, of `items` items, took.
@@ -116,11 +135,11 @@ impl Pace {
         (self.done, self.busy, self.rate) =
             (self.done + items, self.busy + took, took as f32 / items as f32);
         self.target = self.target.max(self.busy / 16).min(LONGEST_BLOCK);
-        let before = self.block;
-        self.grow();
-        if took > self.target || self.block > before {
-            self.block = aligned(self.block.min(scale(items, self.target, took)));
+        let mut block = self.block.saturating_mul(GROWTH).min(self.largest);
+        if took > self.target || block > self.block {
+            block = block.min(scale(items, self.target, took));
         }
+        self.block = aligned(block);
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) trait Job: Sync {
         false
     }
 
-    /// Roughly how many more threads could be kept busy.
+    /// At most how many more threads could be kept busy.
     fn demand(&self, slot: &Slot) -> usize;
 
     /// Where the data that the work starts from is.
@@ -69,7 +69,7 @@ struct Region<'a> {
 
 impl Region<'_> {
     /// Runs one thread's part. `None` if it panicked.
-    #[inline]
+    #[inline(always)]
     fn take_part<R>(&self, local: &Local, part: impl FnOnce() -> R) -> Option<R> {
         let part = || local.with_frame(&self.frame, || local.doing(Activity::Busy, part));
         unwind::catch(part).map_err(|payload| self.fail(payload)).ok()
@@ -140,7 +140,7 @@ impl<'a> Reserved<'a> {
     /// # Panics
     ///
     /// Resumes the first panic of any thread.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish<B: Backend>(
         self,
         local: &Local,
@@ -149,7 +149,6 @@ impl<'a> Reserved<'a> {
         own: impl FnOnce(),
     ) -> bool {
         let Self { frame, slot, ticket } = self;
-        let team = frame.team;
         // Invariant 3: nothing unwinds from here until the slot is released.
         let (state, panic) = unwind::or_abort(|| {
             let region = Region {
@@ -171,35 +170,20 @@ impl<'a> Reserved<'a> {
             slot.gate.publish(ticket.generation, !keeps_gate);
 
             let leads_team = B::KIND == BackendKind::System && frame.region.is_none();
-            let lead = || {
-                if frame.depth == 0 {
-                    local.offers.set(FIRST_OFFERS);
-                }
-                region.take_part(local, own);
-                let mut state = slot.gate.state();
-                if (leads_team && request.linger) || (state.is_open() && !keeps_gate) {
-                    state = slot.gate.owner_done(ticket.generation, given_up(job));
-                    if state.has_sleeper() {
-                        slot.rouse();
-                    }
-                }
-                if state.is_vacated() {
-                    return state;
-                }
-                wait(team, local, ticket.index, frame.cap, State::is_vacated)
-            };
             let whereabouts = || {
                 let job_at = std::ptr::from_ref(job).addr();
                 Whereabouts([(&raw const region).addr(), job_at, job.captures().addr()])
             };
             let state = if leads_team {
-                lead_team::<B>(frame, ticket, request.linger, whereabouts(), lead)
+                lead_team::<B>(frame, ticket, request.linger, whereabouts(), || {
+                    self.lead(local, &region, job, request.linger, own)
+                })
             } else {
                 if !keeps_gate {
                     let make = (B::KIND == BackendKind::Bundled).then_some(B::pool as MakePool);
                     announce(frame, ticket, request, make, whereabouts);
                 }
-                lead()
+                self.lead(local, &region, job, false, own)
             };
             if ticket.generation == u32::MAX {
                 // SAFETY: the slot is still ours, and finished.
@@ -212,6 +196,34 @@ impl<'a> Reserved<'a> {
             std::panic::resume_unwind(payload);
         }
         state.is_overdue()
+    }
+
+    /// Does the owner's part and waits for the visitors. If `awaited`, others wait for it too.
+    #[inline(always)]
+    fn lead(
+        &self,
+        local: &Local,
+        region: &Region<'_>,
+        job: &impl Job,
+        awaited: bool,
+        own: impl FnOnce(),
+    ) -> State {
+        let Self { frame, slot, ticket } = *self;
+        if frame.depth == 0 {
+            local.offers.set(FIRST_OFFERS);
+        }
+        region.take_part(local, own);
+        let mut state = slot.gate.state();
+        if awaited || (state.is_open() && !job.keeps_gate()) {
+            state = slot.gate.owner_done(ticket.generation, given_up(job));
+            if state.has_sleeper() {
+                slot.rouse();
+            }
+        }
+        if state.is_vacated() {
+            return state;
+        }
+        wait(frame.team, local, ticket.index, frame.cap, State::is_vacated)
     }
 }
 
@@ -344,19 +356,23 @@ fn help(
         return (false, Progress::NONE);
     };
     let mut wanted = usize::from(slot.terms().seats);
-    if find.uninvited || slot.gate.state().is_overdue() {
+    let overdue = slot.gate.state().is_overdue();
+    // A porch may have let us into a later region than the one that invited us.
+    let uninvited = !overdue && (find.uninvited || wanted == 1);
+    if uninvited || overdue {
         wanted = region.frame.threads.min(1 + region.job.demand(slot));
     }
-    if find.uninvited {
+    if uninvited {
         slot.gate.mark_overdue();
         if wanted > 2 {
             let generation = region.generation;
             team.bell.ring(Ticket { index, generation }, u16::MAX);
         }
     }
-    if wanted > 1 || !find.uninvited {
-        recruit(wanted);
+    if wanted == 1 {
+        return (false, given_up(region.job));
     }
+    recruit(wanted);
     local.offers.set(FIRST_OFFERS);
     let part = || region.ambient.enter(|| region.job.help(slot, visitor.search.seat, visitor.stay));
     (true, region.take_part(local, part).unwrap_or_else(|| given_up(region.job)))

@@ -70,7 +70,7 @@ impl<'t> Search<'t> {
 
     /// Whether a region is being given time to finish by itself.
     pub(super) fn has_suspect(&self) -> bool {
-        self.suspect.is_some()
+        self.suspect.is_some_and(|(ticket, _)| !self.team.slot(ticket.index).gate.state().is_full())
     }
 
     pub(super) fn covers(&self, index: u16) -> bool {
@@ -128,20 +128,26 @@ impl<'t> Search<'t> {
             let state = slots[index].gate.state();
             uses = uses.wrapping_add(state.uses());
             let ticket = Ticket { index: index as u16, generation: state.generation() };
-            if !state.is_open() || !self.covers(ticket.index) {
+            if !(state.is_open() || state.is_sealed()) || !self.covers(ticket.index) {
                 continue;
             }
             let terms = slots[index].terms();
-            if !state.is_full() && (state.is_overdue() || self.seat.max(1) < terms.seats) {
+            if state.is_open()
+                && !state.is_full()
+                && (state.is_overdue() || self.seat.max(1) < terms.seats)
+            {
                 return Some(Find { ticket, uninvited: false });
             }
             if let Some((_, due)) = self.suspect.filter(|(suspect, _)| *suspect == ticket) {
-                if now >= due {
+                if now >= due && state.is_sealed() {
+                    slots[index].gate.mark_sealed_overdue(state);
+                    continue;
+                } else if now >= due {
                     return Some(Find { ticket, uninvited: true });
                 }
                 suspect_lives = true;
             }
-            let rank = (state.is_full(), terms.depth);
+            let rank = (state.is_full(), state.is_sealed(), terms.depth);
             if best.is_none_or(|(best, _, _)| rank < best) {
                 best = Some((rank, ticket, terms.grace));
             }

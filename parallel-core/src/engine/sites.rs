@@ -4,6 +4,7 @@
 //! the faster, trying again now and then. A record is only a hint. A loop run `Solo` is still on
 //! offer, and when it takes longer than expected it gets help and its record is corrected.
 
+use super::pace::SoloPace;
 use crate::sync::TINY;
 use std::cell::Cell;
 
@@ -64,7 +65,11 @@ pub(super) struct Record {
     /// Runs left in this mode.
     left: u16,
     period: u16,
+    /// `Solo` runs left for which the loop is cut into more blocks.
     wary: u16,
+    /// The nanoseconds after which a run alone is overdue, and [`SoloPace::cuts`] for it.
+    pub(super) grace: u16,
+    pub(super) solo_cuts: u8,
     /// Runs left for which blocks are cut finer.
     uneven: u8,
     /// How much larger than the mean the owner's slice is, in [`LEAD_UNIT`]s.
@@ -88,6 +93,8 @@ impl Record {
             left: TRIAL,
             period: TRIAL,
             wary: 0,
+            grace: 0,
+            solo_cuts: 0,
             uneven: 0,
             lead: 0,
             mode: Mode::Shared,
@@ -98,11 +105,6 @@ impl Record {
     #[inline]
     pub(super) fn work(&self) -> Option<u64> {
         (self.work > 0).then_some(self.work.into())
-    }
-
-    #[inline]
-    pub(super) fn is_wary(&self) -> bool {
-        self.wary > 0
     }
 
     pub(super) fn is_uneven(&self) -> bool {
@@ -147,7 +149,7 @@ impl Record {
 
     /// After a `Shared` run that took `time` with helpers at hand.
     pub(super) fn ran_shared(&mut self, time: u64) {
-        if self.work > ALWAYS_SHARED {
+        if self.work > ALWAYS_SHARED || self.mode != Mode::Shared {
             self.enter(Mode::Shared, 2 * TRIAL);
         } else if let Some(mean) = self.count(time) {
             self.shared = mean;
@@ -155,20 +157,13 @@ impl Record {
         }
     }
 
-    /// After a `Trial` or `Solo` run that took `time`, if it was timed.
-    #[inline]
+    /// After a `Trial` run, or the last `Solo` one, that took `time`.
     pub(super) fn ran_alone(&mut self, time: u64) {
-        self.wary = self.wary.saturating_sub(1);
-        if self.mode == Mode::Solo && self.left > 1 {
-            self.left -= 1;
-        } else {
-            self.review(time);
+        if self.mode == Mode::Shared {
+            return;
         }
-    }
-
-    #[cold]
-    fn review(&mut self, time: u64) {
         if self.mode == Mode::Solo {
+            self.wary = self.wary.saturating_sub(self.period);
             let mode = if self.work < NEVER_SHARED { Mode::Trial } else { Mode::Shared };
             return self.enter(mode, TRIAL);
         }
@@ -178,7 +173,8 @@ impl Record {
         self.period = (4 * self.period).min(LONGEST_PERIOD);
         // Sharing must win clearly: it also leaves the data in other caches, for the next loop.
         if alone < NEVER_SHARED {
-            self.enter(Mode::Solo, LONGEST_PERIOD);
+            self.period = LONGEST_PERIOD;
+            self.enter(Mode::Solo, self.period);
         } else if shared > alone - alone / 8 {
             self.enter(Mode::Solo, self.period);
         } else {
@@ -201,33 +197,60 @@ impl Sites {
         Self([const { [const { Cell::new(Record::new(0)) }; 2] }; SETS])
     }
 
-    /// The record of the body `site` over `len` items, give or take a fifth, on `threads` threads.
+    /// The record of the body at `code` over `len` items, give or take a fifth, on `threads` threads.
     #[inline]
-    pub(super) fn find(&self, site: usize, len: usize, threads: usize) -> &Cell<Record> {
+    pub(super) fn find(&self, code: usize, len: usize, threads: usize) -> Site<'_> {
         let scale = (len | 4).ilog2() - 2;
         let size = u64::from(scale) << 3 | (len >> scale) as u64;
         let hash =
-            (site as u64 ^ size << 48 ^ (threads as u64) << 36).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let hash = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            (code as u64 ^ size << 32 ^ (threads as u64) << 42).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let key = (hash >> 32) as u32 | 1;
         let [first, second] = &self.0[(hash >> 56) as usize % SETS];
-        if first.get().key == key {
+        let cell = if first.get().key == key {
             first
         } else if second.get().key == key {
             second
         } else {
             second.set(first.replace(Record::new(key)));
             first
-        }
+        };
+        Site { cell, key }
     }
 }
 
-/// Changes a record, unless a nested loop has given its place to another.
-#[inline]
-pub(super) fn revise(cell: &Cell<Record>, was: &Record, change: impl FnOnce(&mut Record)) {
-    let mut record = cell.get();
-    if record.key == was.key && record.mode == was.mode {
-        change(&mut record);
-        cell.set(record);
+/// The place of one loop's record.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    cell: &'a Cell<Record>,
+    key: u32,
+}
+
+impl Site<'_> {
+    #[inline]
+    pub(super) fn record(self) -> Record {
+        self.cell.get()
+    }
+
+    /// Counts a `Solo` run that need not be timed, if one is due.
+    #[inline]
+    pub(super) fn count_solo_run(self) -> Option<Record> {
+        let record = self.cell.get();
+        let due = record.mode == Mode::Solo && record.left > 1;
+        if due {
+            self.cell.set(Record { left: record.left - 1, ..record });
+        }
+        due.then_some(record)
+    }
+
+    /// Changes the record, unless a nested loop has given its place to another.
+    pub(super) fn revise(self, change: impl FnOnce(&mut Record)) {
+        let mut record = self.cell.get();
+        if record.key == self.key {
+            change(&mut record);
+            let work = record.work().unwrap_or(u64::MAX / 4);
+            record.grace = (2 * work + 1_000).min(u16::MAX.into()) as u16;
+            record.solo_cuts = SoloPace::cuts(work, record.wary > 0);
+            self.cell.set(record);
+        }
     }
 }

@@ -8,7 +8,7 @@
 //! been reported. It comes back for more if the gate stays open for a while.
 
 use super::gate::Progress;
-use super::pace::Pace;
+use super::pace::{Pace, SoloPace};
 use super::region::{Job, Reserved};
 use super::team::{SMALL_GROUP, Slot, group_size};
 use crate::sync::{self, AtomicUsize};
@@ -84,12 +84,25 @@ enum Drained {
 }
 
 impl<'a> Slices<'a> {
+    /// The longest loop whose units are its items.
+    pub(super) const MOST_ALONE: usize = (1 << 31) - 1;
+
+    /// One slice of up to [`MOST_ALONE`](Self::MOST_ALONE) items, of which nothing is known.
     #[inline]
+    pub(super) fn alone(body: &'a dyn Body, len: usize, threads: usize) -> Self {
+        Self::new(
+            body,
+            0..len & Self::MOST_ALONE,
+            Cut { slices: 1, threads, work: None, lead: 1.0, uneven: true },
+        )
+    }
+
+    #[inline(always)]
     pub(super) fn new(body: &'a dyn Body, range: Range<usize>, cut: Cut) -> Self {
         let len = range.len();
-        let shift = (len | 1).ilog2().saturating_sub(30);
+        let shift = if len <= Self::MOST_ALONE { 0 } else { len.ilog2() - 30 };
         let units = (((len - 1) >> shift) + 1) as u32;
-        let count = (cut.slices.min(Progress::MOST_PARTS) as u32).min(units);
+        let count = (cut.slices.min(Progress::MOST_PARTS) as u32).min(units.max(1));
         let lead = if count == 1 {
             units
         } else {
@@ -142,39 +155,49 @@ impl<'a> Slices<'a> {
         edge(slice - 1)..edge(slice)
     }
 
-    /// Readies the slot's cursors, and claims the owner's first units without an exchange.
+    /// How many units the owner starts with.
+    pub(super) fn first_claim(&self, pace: &Pace) -> u32 {
+        self.claim(pace, self.lead)
+    }
+
+    /// Readies the slot's cursors, and claims the owner's `first` units without an exchange.
     #[inline]
-    pub(super) fn prepare(&mut self, reserved: &Reserved<'_>, pace: &Pace) -> u32 {
-        self.generation = reserved.ticket.generation;
-        let first = self.claim(pace, self.lead);
+    pub(super) fn prepare(&mut self, reserved: &Reserved<'_>, first: u32) {
         // SAFETY: the slot is reserved and not yet published.
         unsafe {
             reserved.slot.cursors.prepare(self.count.into(), sync::cpus);
-            reserved.slot.cursors.get(0).set(self.generation, first);
+            reserved.slot.cursors.get(0).set(reserved.ticket.generation, first);
         }
-        first
+        self.generation = reserved.ticket.generation;
     }
 
-    /// The owner's part of a loop that it expects to run alone.
-    #[inline]
-    pub(super) fn lead_alone(&self, slot: &Slot, first: u32, mut pace: Pace) {
+    /// The owner's part of a loop made by [`alone`](Self::alone), for as long as nobody comes.
+    #[inline(always)]
+    pub(super) fn lead_alone(&self, slot: &Slot, first: u32, mut pace: SoloPace) {
         // SAFETY: the caller owns the slot.
         let cursor = unsafe { slot.cursors.get(0) };
         let mut block = 0..first;
-        while self.shift == 0 && !slot.gate.state().is_overdue() {
-            self.call(block.start as usize..block.end as usize);
-            if block.end == self.units || self.limit.load(Relaxed) < self.len {
+        loop {
+            if self.body.call(block.start as usize..block.end as usize).is_break() {
+                return self.stop_at(block.start as usize);
+            }
+            if block.end == self.units {
                 return;
             }
             pace.grow();
-            let next = block.end..block.end + self.claim(&pace, self.units - block.end);
-            block = block.end..block.end;
-            if !cursor.advance(self.generation, &next) {
-                break;
+            block = block.end..block.end + pace.claim((self.units - block.end) as usize) as u32;
+            // The last claim closes the gate too, which saves an exchange.
+            let claimed = match block.end == self.units {
+                true => slot.gate.seal(self.generation),
+                false => {
+                    slot.gate.is_untouched(self.generation)
+                        && cursor.advance(self.generation, &block)
+                }
+            };
+            if !claimed {
+                return self.lead(slot, 0..0, &mut self.pace());
             }
-            block = next;
         }
-        self.lead(slot, block, &mut self.pace());
     }
 
     /// The owner's part, starting with units that it has claimed.
@@ -214,11 +237,8 @@ impl<'a> Slices<'a> {
         (items >> self.shift).max(1).min(left as usize) as u32
     }
 
-    #[inline]
-    fn call(&self, items: Range<usize>) {
-        if self.body.call(self.start + items.start..self.start + items.end).is_break() {
-            self.limit.fetch_min(items.start, Relaxed);
-        }
+    fn stop_at(&self, offset: usize) {
+        self.limit.fetch_min(offset, Relaxed);
     }
 
     /// Runs claimed units. False if the rest of their slice is past the limit.
@@ -232,7 +252,9 @@ impl<'a> Slices<'a> {
             }
             // One unit of a huge loop can be more than a block.
             let items = if self.shift == 0 { end - at } else { turn.pace.block().min(end - at) };
-            self.call(at..at + items);
+            if self.body.call(self.start + at..self.start + at + items).is_break() {
+                self.stop_at(at);
+            }
             turn.pace.ran(items);
             at += items;
         }
@@ -327,6 +349,6 @@ impl Job for Slices<'_> {
     }
 
     fn stop(&self) {
-        self.limit.store(0, Relaxed);
+        self.stop_at(0);
     }
 }

@@ -243,6 +243,7 @@ impl Team {
     }
 
     /// The slots that have ever held a region.
+    #[inline]
     pub(super) fn used_slots(&self) -> &[Slot] {
         &self.slots()[..self.used.load(Relaxed)]
     }
