@@ -146,6 +146,8 @@ impl Runtime {
         }
 
         unsafe extern "C" fn member(team: *mut c_void) {
+            // The closures lie just above on the caller's stack, each pointing to the next.
+            (0..6).for_each(|line| os::prefetch(team.addr() + 64 * line));
             // SAFETY: the team outlives the region. Only thread 0, which is the caller, uses `lead`.
             let team = unsafe { &*team.cast::<Team<'_>>() };
             match (team.thread_number)() {

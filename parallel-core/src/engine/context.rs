@@ -3,6 +3,7 @@
 use super::cap::Cap;
 use super::gate::Gate;
 use super::sites::Sites;
+use super::stalls::Stalls;
 use super::team::Team;
 use crate::backend::{Backend, BackendKind};
 use crate::settings::{self, ThreadRule};
@@ -59,8 +60,7 @@ pub(crate) struct Local {
     pub(super) offers_at: Cell<u64>,
     /// When this thread last finished a loop that found no helper awake.
     pub(super) cold_at: Cell<u64>,
-    /// Until when an OpenMP team is taken to be stalled by other processes.
-    pub(super) stalled_until: Cell<u64>,
+    pub(super) stalls: Cell<Stalls>,
     /// Counts the nested regions that this thread has published, wrapping around.
     pub(super) nested_loops: Cell<u32>,
     /// The slot last used at each depth.
@@ -80,7 +80,7 @@ per_thread! {
         offers: Cell::new(0),
         offers_at: Cell::new(0),
         cold_at: Cell::new(0),
-        stalled_until: Cell::new(0),
+        stalls: Cell::new(Stalls::NONE),
         nested_loops: Cell::new(0),
         usual_slots: [const { Cell::new(0) }; 16],
         usual_scratch: Cell::new(0),
@@ -152,7 +152,10 @@ impl Local {
 
     #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
     pub(super) fn reset_after_fork(&self) {
-        self.frame.set(ptr::null());
+        // Outside a body or task, the frame only holds a cap, with all of its permits.
+        if self.activity.get() != Activity::Free {
+            self.frame.set(ptr::null());
+        }
         self.activity.set(Activity::Free);
         self.seat.set(0);
         self.forked.set(true);

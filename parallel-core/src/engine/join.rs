@@ -7,7 +7,7 @@
 
 use super::context::{Activity, Local, with_local};
 use super::gate::Progress;
-use super::looping::{Shape, run};
+use super::looping::{Kind, Shape, run};
 use super::region::{Job, Request, Reserved};
 use super::team::Slot;
 use crate::backend::{Backend, BackendKind};
@@ -124,7 +124,7 @@ fn offer<B: Backend, RA: Send, RB: Send>(
         };
         let (a, b) = (Half::new(a), Half::new(b));
         if frame.region.is_none() {
-            let shape = Shape { items, ..Shape::of(2) };
+            let shape = Shape { len: 2, items, kind: Kind::Join };
             run::<B, _>(shape, |halves| {
                 // SAFETY: the loop gives each index to one thread, and ends before we look.
                 halves.for_each(|half| unsafe { if half == 0 { a.run() } else { b.run() } });

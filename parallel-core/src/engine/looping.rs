@@ -6,6 +6,7 @@ use super::pace::{SoloPace, scale};
 use super::region::{Request, Reserved};
 use super::sites::{Mode, Record, Site};
 use super::slices::{Body, Cut, Slices};
+use super::stalls::Stalls;
 use crate::backend::{Backend, BackendKind};
 use crate::settings::spin_limit;
 use crate::sync;
@@ -18,8 +19,8 @@ const WORK_PER_SEAT: u64 = 1_500;
 const WORTH_WAKING: u64 = 40_000;
 /// Nanoseconds after which threads that were not invited join a shared loop.
 const SHARED_GRACE: u16 = 4_000;
-/// An OpenMP team that took this much longer than the work was held up by other processes.
-const STALL: u64 = 500_000;
+/// Nanoseconds without a loop after which an OpenMP team is taken to be asleep.
+const TEAM_ASLEEP: u64 = 5_000_000;
 /// With fewer items than this for each thread, one item is too much to risk running unattended.
 const FEW_ITEMS: usize = 8;
 
@@ -30,14 +31,22 @@ pub(crate) struct Shape {
     pub(crate) len: usize,
     /// How many of the user's items those stand for.
     pub(crate) items: usize,
-    /// Hand out blocks from the front alone, for a loop that is expected to stop early.
-    pub(crate) in_order: bool,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Plain,
+    /// Expected to stop early, so blocks are handed out from the front alone.
+    Search,
+    /// The halves of a recursion, of whose size earlier runs say little.
+    Join,
 }
 
 impl Shape {
     #[inline]
     pub(crate) fn of(len: usize) -> Self {
-        Self { len, items: len, in_order: false }
+        Self { len, items: len, kind: Kind::Plain }
     }
 }
 
@@ -76,7 +85,7 @@ fn start<B: Backend>(shape: Shape, code: usize, body: &dyn Body) {
                 call().without_helpers::<B>()
             }
             _ => match site.count_solo_run().filter(|_| shape.len <= Slices::MOST_ALONE) {
-                Some(record) => call().on_offer::<B>(record),
+                Some(record) => _ = call().on_offer::<B>(record),
                 None => call().timed::<B>(),
             },
         }
@@ -95,7 +104,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn has_few_items(&self) -> bool {
-        self.shape.len == 2 || self.shape.items < FEW_ITEMS * self.frame.threads
+        self.shape.kind == Kind::Join || self.shape.items < FEW_ITEMS * self.frame.threads
     }
 
     /// Reserves a slot, or else runs the items from `from` on without one.
@@ -117,26 +126,29 @@ impl Call<'_> {
             self.site.revise(|record| record.ran_shared(time));
         } else {
             let start = sync::now();
-            self.on_offer::<B>(record);
-            self.site.revise(|record| record.ran_alone(sync::now() - start));
+            if !self.on_offer::<B>(record) {
+                self.site.revise(|record| record.ran_alone(sync::now() - start));
+            }
         }
     }
 
     /// Runs the loop alone, but where the watcher finds it if it takes longer than expected.
+    /// True if it did.
     #[inline(always)]
-    fn on_offer<B: Backend>(self, record: Record) {
+    fn on_offer<B: Backend>(self, record: Record) -> bool {
         let len = self.shape.len;
-        let Some(reserved) = self.reserve(0) else { return };
+        let Some(reserved) = self.reserve(0) else { return false };
         let request = Request { seats: 1, grace: record.grace, patience: 0, linger: true };
         let mut slices = Slices::alone(self.body, len, self.frame.threads);
         let pace = SoloPace::new(len, self.frame.threads, record.solo_cuts);
         let (first, slot) = (pace.claim(len) as u32, reserved.slot);
         slices.prepare(&reserved, first);
-        if reserved
-            .publish::<B>(self.local, request, &slices, || slices.lead_alone(slot, first, pace))
-        {
+        let lead = || slices.lead_alone(slot, first, pace);
+        let overdue = reserved.publish::<B>(self.local, request, &slices, lead);
+        if overdue {
             self.site.revise(Record::surprised);
         }
+        overdue
     }
 
     /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken.
@@ -146,7 +158,7 @@ impl Call<'_> {
         let seats = worth.min(sync::cpus()).min(self.frame.threads).min(len).max(2);
         let linger = record.nests || work.is_none_or(|work| work > WORTH_WAKING);
         let request = Request { seats: seats as u16, grace: SHARED_GRACE, patience, linger };
-        let slices = if self.shape.in_order { 1 } else { seats };
+        let slices = if self.shape.kind == Kind::Search { 1 } else { seats };
         let cut =
             Cut { slices, threads: seats, work, lead: record.lead(), uneven: record.is_uneven() };
         let (start, loops) = (sync::now(), self.local.nested_loops.get());
@@ -215,32 +227,43 @@ impl Call<'_> {
         self.local.cold_at.set(sync::now());
     }
 
-    /// Runs a loop for which an OpenMP team would have to be gathered.
+    /// Runs a loop for which an OpenMP team would have to be gathered. Nobody watches a loop that
+    /// runs alone here, so one of few items does so only until it has once taken long.
     fn without_team<B: Backend>(self) {
-        let start = sync::now();
-        let record = self.site.record();
-        let work = record.work();
-        if start < self.local.stalled_until.get() && work.is_some_and(|work| work < 4 * STALL) {
-            if let Some(time) = self.alone_within::<B>(start, 8 * STALL, Activity::Alone) {
-                self.site.revise(|record| record.measured(time));
-            }
-        } else if record.mode == Mode::Shared || self.has_few_items() {
-            let time = self.shared::<B>(0, work, 0);
-            let expected = self.site.record().work().unwrap_or(u64::MAX);
-            if work.is_some() && time.saturating_sub(expected) > STALL {
-                self.local.stalled_until.set(start + 32 * time.min(20 * STALL));
-            } else if !self.has_few_items() {
-                self.site.revise(|record| record.ran_shared(time));
-            }
+        let (local, site, record) = (self.local, self.site, self.site.record());
+        let (start, work) = (sync::now(), record.work().unwrap_or(u64::MAX));
+        let gap = start - local.cold_at.get();
+        let risky =
+            self.shape.kind == Kind::Join || (record.has_run_long() && self.has_few_items());
+        let budget = if local.stalls.get().rules_out(start, work) {
+            Some(Stalls::LONGEST_ALONE)
         } else {
-            let budget = 2 * work.unwrap_or(0) + 4_000;
-            match self.alone_within::<B>(start, budget, Activity::Busy) {
-                Some(time) if time > 2 * budget => self.site.revise(Record::surprised),
-                Some(time) if self.site.count_solo_run().is_none() => {
-                    self.site.revise(|record| record.ran_alone(time))
-                }
-                _ => {}
+            (gap > TEAM_ASLEEP && work < WORTH_WAKING && !risky).then_some(WORTH_WAKING)
+        };
+
+        let time = if let Some(budget) = budget {
+            let activity =
+                if self.shape.kind == Kind::Join { Activity::Alone } else { Activity::Busy };
+            let time = self.alone_within::<B>(start, budget, activity);
+            time.inspect(|&time| site.revise(|record| record.measured(time)))
+        } else if record.mode == Mode::Shared || risky {
+            let time = self.shared::<B>(0, record.work(), 0);
+            if let Some(work) = record.work().and(site.record().work()) {
+                local.stalls.set(local.stalls.get().after(start, time, work));
             }
-        }
+            site.revise(|record| record.ran_shared(time));
+            Some(time)
+        } else {
+            let budget = 2 * work.min(WORTH_WAKING) + 4_000;
+            self.alone_within::<B>(start, budget, Activity::Busy).inspect(|&time| {
+                if time > 2 * budget {
+                    site.revise(Record::surprised);
+                    site.revise(|record| record.measured(time));
+                } else if site.count_solo_run().is_none() {
+                    site.revise(|record| record.ran_alone(time));
+                }
+            })
+        };
+        local.cold_at.set(time.map_or_else(sync::now, |time| start + time));
     }
 }

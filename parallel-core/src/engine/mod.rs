@@ -12,7 +12,7 @@
 //! | `search` | how an idle thread finds a region |
 //! | `roster`, `helper` | which helpers are awake, and the life of one |
 //! | `context`, `cap` | what a thread is in the middle of, and limits on its threads |
-//! | `looping`, `sites` | whether to share a loop |
+//! | `looping`, `sites`, `stalls` | whether to share a loop |
 //! | `slices`, `cursors`, `pace` | how a loop is shared |
 //! | `join`, `scope` | the two other kinds of region |
 //!
@@ -38,6 +38,7 @@ mod scope;
 mod search;
 mod sites;
 mod slices;
+mod stalls;
 mod team;
 
 pub use cap::with_threads;
@@ -46,7 +47,7 @@ pub(crate) use context::{busy, current_executor, in_stream, thread_rule, with_lo
 pub use helper::Helper;
 pub use join::join;
 pub(crate) use join::join_sized;
-pub(crate) use looping::{Shape, run};
+pub(crate) use looping::{Kind, Shape, run};
 pub use roster::{current_pool, hot, replace_pool};
 pub use scope::{Scope, scope};
 pub(crate) use team::Team;

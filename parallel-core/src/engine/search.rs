@@ -33,7 +33,7 @@ pub(super) struct Search<'t> {
     suspect: Option<(Ticket, u64)>,
     next_scan: u64,
     interval: u64,
-    /// The grace of the last suspect.
+    /// The longest grace among recent suspects.
     grace: u64,
     /// A slot that the next scan passes over, because we have just left it.
     skip: Option<u16>,
@@ -158,7 +158,8 @@ impl<'t> Search<'t> {
         if !suspect_lives {
             let surplus = usize::from(self.seat) >= sync::cpus();
             let due = now + if surplus { SURPLUS_GRACE } else { 0 };
-            self.grace = best.map_or(self.grace, |(_, _, grace)| grace.into());
+            self.grace =
+                best.map_or(self.grace, |(_, _, grace)| (self.grace * 3 / 4).max(grace.into()));
             self.suspect = best.map(|(_, ticket, grace)| (ticket, due + u64::from(grace)));
         }
         None

@@ -16,8 +16,9 @@ const ALWAYS_SHARED: u32 = 25_000;
 /// The runs that are compared, and those before them in which caches settle.
 const SAMPLES: u16 = 6;
 const TRIAL: u16 = SAMPLES + 2;
-/// The most runs between trials.
-const LONGEST_PERIOD: u16 = 1024;
+/// The most runs, and nanoseconds of work, between trials.
+const LONGEST_PERIOD: u16 = 2048;
+const LONGEST_TIME: u64 = 4_000_000;
 /// For how many runs after a surprise a loop is cut into more blocks.
 const WARY_RUNS: u16 = 1024;
 
@@ -72,6 +73,8 @@ pub(super) struct Record {
     pub(super) solo_cuts: u8,
     /// Runs left for which blocks are cut finer.
     uneven: u8,
+    /// Trials left until it is forgotten that a run was long.
+    long: u8,
     /// How much larger than the mean the owner's slice is, in [`LEAD_UNIT`]s.
     lead: i16,
     pub(super) mode: Mode,
@@ -96,6 +99,7 @@ impl Record {
             grace: 0,
             solo_cuts: 0,
             uneven: 0,
+            long: 0,
             lead: 0,
             mode: Mode::Shared,
             nests: false,
@@ -105,6 +109,10 @@ impl Record {
     #[inline]
     pub(super) fn work(&self) -> Option<u64> {
         (self.work > 0).then_some(self.work.into())
+    }
+
+    pub(super) fn has_run_long(&self) -> bool {
+        self.long > 0
     }
 
     pub(super) fn is_uneven(&self) -> bool {
@@ -144,6 +152,10 @@ impl Record {
 
     /// Notes how much work a run turned out to be.
     pub(super) fn measured(&mut self, work: u64) {
+        // The first run may have waited for threads to start, and for cold caches.
+        if work > ALWAYS_SHARED.into() && (self.work > 0 || self.wary > 0) {
+            self.long = u8::MAX;
+        }
         self.work = narrow(work).max(self.work - self.work / 4);
     }
 
@@ -152,7 +164,7 @@ impl Record {
         if self.work > ALWAYS_SHARED || self.mode != Mode::Shared {
             self.enter(Mode::Shared, 2 * TRIAL);
         } else if let Some(mean) = self.count(time) {
-            self.shared = mean;
+            (self.shared, self.long) = (mean, self.long.saturating_sub(1));
             self.enter(Mode::Trial, TRIAL);
         }
     }
@@ -169,23 +181,37 @@ impl Record {
         }
         let Some(alone) = self.count(time) else { return };
         let shared = std::mem::take(&mut self.shared);
-        self.work = alone.max(1);
-        self.period = (4 * self.period).min(LONGEST_PERIOD);
-        // Sharing must win clearly: it also leaves the data in other caches, for the next loop.
+        let before = std::mem::replace(&mut self.work, alone.max(1));
         if alone < NEVER_SHARED {
             self.period = LONGEST_PERIOD;
-            self.enter(Mode::Solo, self.period);
-        } else if shared > alone - alone / 8 {
-            self.enter(Mode::Solo, self.period);
-        } else {
-            self.enter(Mode::Shared, if shared == 0 { TRIAL } else { self.period });
+            return self.enter(Mode::Solo, self.period);
         }
+        if shared == 0 {
+            // There is nothing to compare with, but an unchanged loop needs no new comparison.
+            return match alone < before + before / 2 {
+                true => self.enter(Mode::Solo, self.period / 2 + 1),
+                false => self.enter(Mode::Shared, TRIAL),
+            };
+        }
+        // Early results are the least sure. Later, trying the loser costs under a percent.
+        let affordable = 1200 * (u64::from(shared.abs_diff(alone)) + 150) / u64::from(alone);
+        let longest =
+            affordable.min(LONGEST_TIME / u64::from(alone)).clamp(32, LONGEST_PERIOD.into());
+        self.period = (4 * self.period).min(longest as u16);
+        // Sharing must win clearly: it also leaves the data in other caches, for the next loop.
+        self.enter(if shared > alone - alone / 8 { Mode::Solo } else { Mode::Shared }, self.period);
     }
 
     /// After a run that was meant to be alone, and took much longer than expected.
     pub(super) fn surprised(&mut self) {
-        (self.work, self.period, self.wary) = (0, TRIAL, WARY_RUNS);
-        self.enter(Mode::Shared, TRIAL);
+        self.wary = WARY_RUNS;
+        if self.mode == Mode::Solo {
+            // Once may have been an interrupt.
+            self.enter(Mode::Trial, TRIAL);
+        } else {
+            self.work = 0;
+            self.enter(Mode::Shared, TRIAL);
+        }
     }
 }
 

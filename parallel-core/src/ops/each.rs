@@ -1,7 +1,7 @@
 //! Loops that visit items, to the end or until one is found.
 
 use crate::backend::Backend;
-use crate::engine::{self, Shape};
+use crate::engine::{self, Kind, Shape};
 use crate::source::{Parts, Seal, Source, span};
 use crate::sync::Mutex;
 use crate::unwind::lock;
@@ -12,11 +12,11 @@ use std::sync::PoisonError;
 #[inline]
 pub(super) fn ranges<B: Backend>(
     parts: &impl Parts,
-    in_order: bool,
+    kind: Kind,
     body: impl Fn(Range<usize>) -> ControlFlow<()> + Sync,
 ) {
     let (len, schedule) = (parts.len(), parts.schedule());
-    let shape = |len| Shape { in_order, ..Shape::of(len) };
+    let shape = |len| Shape { kind, ..Shape::of(len) };
     if schedule.grain == 0 && !schedule.is_static {
         return engine::run::<B, _>(shape(len), body);
     }
@@ -37,7 +37,7 @@ pub(super) fn ranges<B: Backend>(
 #[track_caller]
 pub fn for_each<B: Backend, S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
     let parts = source.into_parts(Seal);
-    ranges::<B>(&parts, false, |range| {
+    ranges::<B>(&parts, Kind::Plain, |range| {
         // SAFETY: the ranges are disjoint, and the parts are used for nothing else.
         unsafe { parts.items(range) }.for_each(&body);
         ControlFlow::Continue(())
@@ -49,7 +49,7 @@ pub fn for_each<B: Backend, S: Source>(source: S, body: impl Fn(S::Item) + Sync)
 #[track_caller]
 pub fn for_each_block<B: Backend, S: Source>(source: S, body: impl Fn(S::Block) + Sync) {
     let parts = source.into_parts(Seal);
-    ranges::<B>(&parts, false, |range| {
+    ranges::<B>(&parts, Kind::Plain, |range| {
         // SAFETY: as in `for_each`.
         body(unsafe { parts.block(range) });
         ControlFlow::Continue(())
@@ -63,7 +63,7 @@ pub fn try_for_each<B: Backend, S: Source, E: Send>(
     source: S,
     body: impl Fn(S::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    first::<B, _, _>(source, false, |item| body(item).err()).map_or(Ok(()), Err)
+    first::<B, _, _>(source, Kind::Plain, |item| body(item).err()).map_or(Ok(()), Err)
 }
 
 /// The first `Some` that `test` gives, by index.
@@ -73,19 +73,19 @@ pub fn find_first<B: Backend, S: Source, T: Send>(
     source: S,
     test: impl Fn(S::Item) -> Option<T> + Sync,
 ) -> Option<T> {
-    first::<B, _, _>(source, true, test)
+    first::<B, _, _>(source, Kind::Search, test)
 }
 
 #[inline]
 #[track_caller]
 fn first<B: Backend, S: Source, T: Send>(
     source: S,
-    in_order: bool,
+    kind: Kind,
     test: impl Fn(S::Item) -> Option<T> + Sync,
 ) -> Option<T> {
     let parts = source.into_parts(Seal);
     let best = Mutex::new(None);
-    ranges::<B>(&parts, in_order, |range| {
+    ranges::<B>(&parts, kind, |range| {
         let start = range.start;
         // SAFETY: as in `for_each`.
         let Some(found) = unsafe { parts.items(range) }.find_map(&test) else {

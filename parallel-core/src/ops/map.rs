@@ -2,6 +2,7 @@
 
 use super::each::ranges;
 use crate::backend::Backend;
+use crate::engine::Kind;
 use crate::source::{Parts, Seal, Source};
 use crate::sync::Mutex;
 use crate::unwind::{Defer, lock};
@@ -25,7 +26,7 @@ pub fn map<B: Backend, S: Source, T: Send>(source: S, f: impl Fn(S::Item) -> T +
             unsafe { places.items(range).for_each(|place| place.assume_init_drop()) };
         }
     });
-    ranges::<B>(&parts, false, |range| {
+    ranges::<B>(&parts, Kind::Plain, |range| {
         let end = Cell::new(range.start);
         let _report = Defer(|| {
             if needs_drop::<T>() && end.get() > range.start {

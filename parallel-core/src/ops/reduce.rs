@@ -6,6 +6,7 @@
 
 use crate::backend::Backend;
 use crate::engine::{self, Shape, busy};
+use crate::os::prefetch;
 use crate::source::{Parts, Seal, Source, span};
 use crate::sync::TINY;
 use crate::unwind::Defer;
@@ -67,10 +68,14 @@ fn tree<B: Backend, P: Parts, T: Send>(
         engine::run::<B, _>(Shape { items: len, ..Shape::of(leaves) }, |range| {
             // SAFETY: the engine's ranges are disjoint and within the leaves.
             let nodes = unsafe { shared.block(range.clone()) };
-            for index in range.clone() {
-                // SAFETY: each leaf comes once, and leaves are disjoint.
-                let value = leaf(unsafe { parts.block(span(index..index + 1, size, len)) });
-                push(nodes, range.start, index, (value, 0), &combine);
+            // SAFETY: each leaf comes once, and leaves are disjoint.
+            let leaf = |index| leaf(unsafe { parts.block(span(index..index + 1, size, len)) });
+            let mut start = range.start;
+            while start < range.end {
+                let height = start.trailing_zeros().min((range.end - start).ilog2());
+                nodes[start - range.start] =
+                    Some((subtree(start, height, leaf, &combine), height as u8));
+                start += 1 << height;
             }
             ControlFlow::Continue(())
         });
@@ -78,33 +83,47 @@ fn tree<B: Backend, P: Parts, T: Send>(
     })
 }
 
-/// Puts down the subtree that starts at leaf `start`, after merging it with each left sibling that
-/// `nodes`, which begins at leaf `first`, holds.
+/// The whole subtree of this `height` whose first leaf is `start`.
 #[inline]
-fn push<T>(
-    nodes: &mut [Node<T>],
-    first: usize,
-    mut start: usize,
-    node: (T, u8),
+fn subtree<T>(
+    start: usize,
+    height: u32,
+    leaf: impl Fn(usize) -> T,
     combine: impl Fn(T, T) -> T,
-) {
-    let (mut value, mut height) = node;
-    while start >> height & 1 == 1 && start - first >= 1 << height {
-        start -= 1 << height;
-        let (left, _) = nodes[start - first].take().expect("the left sibling is complete");
-        (value, height) = (combine(left, value), height + 1);
+) -> T {
+    // The left sibling that waits at each height, like the bits of a counter.
+    let mut waiting = [const { None }; MOST_LEAVES.ilog2() as usize];
+    let mut offset = 0usize;
+    loop {
+        let mut value = leaf(start + offset);
+        let merges = offset.trailing_ones();
+        for left in &mut waiting[..merges as usize] {
+            value = combine(left.take().expect("the left sibling is complete"), value);
+        }
+        if merges == height {
+            return value;
+        }
+        waiting[merges as usize] = Some(value);
+        offset += 1;
     }
-    nodes[start - first] = Some((value, height));
 }
 
 /// Combines the subtrees that the blocks have left.
 #[inline]
 fn finish<T>(nodes: &mut [Node<T>], combine: impl Fn(T, T) -> T) -> Option<T> {
+    // Some are in other threads' caches, and each says where the next is.
+    let bytes = nodes.as_ptr_range();
+    (bytes.start.addr()..bytes.end.addr()).step_by(64).for_each(prefetch);
     let mut start = 0;
-    while let Some(node) = nodes.get_mut(start).and_then(Option::take) {
-        let leaves = 1 << node.1;
-        push(nodes, 0, start, node, &combine);
-        start += leaves;
+    while let Some((mut value, mut height)) = nodes.get_mut(start).and_then(Option::take) {
+        let mut first = start;
+        start += 1 << height;
+        while first >> height & 1 == 1 {
+            first -= 1 << height;
+            value = combine(nodes[first].take()?.0, value);
+            height += 1;
+        }
+        nodes[first] = Some((value, height));
     }
     // One subtree is left for each bit of the number of leaves, the smallest last.
     let mut total = None;

@@ -2,7 +2,7 @@
 
 /// Starts loading the cache line at `address`, which need not be valid.
 #[inline]
-pub(crate) fn prefetch(address: usize) {
+pub fn prefetch(address: usize) {
     cfg_if::cfg_if! {
         if #[cfg(all(target_arch = "x86_64", not(miri)))] {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};

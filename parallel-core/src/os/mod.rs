@@ -23,7 +23,7 @@ cfg_if::cfg_if! {
     }
 }
 
-pub(crate) use cache::prefetch;
+pub use cache::prefetch;
 pub(crate) use float::FloatMode;
 pub(crate) use platform::Thread;
 pub use platform::{ThreadId, in_shared_library, keeping_affinity, loaded_libraries, use_all_cpus};
