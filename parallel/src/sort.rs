@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 /// Sorts the slice, keeping equal items in their order.
 ///
-/// It takes *O*(*n* log *n*) time, and memory for up to twice the slice. If a comparison panics or is
+/// It takes *O*(*n* log *n*) time, and memory for up to the size of the slice. If a comparison panics or is
 /// not a total order, the slice keeps all of its items, in some order, and the sort may panic.
 ///
 /// ```

@@ -189,14 +189,14 @@ impl Call<'_> {
 
     /// Runs the loop unpublished, looking at the clock between blocks, and shares the rest once
     /// that looks like more than `budget` nanoseconds. Returns the time if it never did.
-    fn alone_within<B: Backend>(&self, start: u64, budget: u64, activity: Activity) -> Option<u64> {
+    fn alone_within<B: Backend>(&self, start: u64, budget: u64) -> Option<u64> {
         let (len, mut done) = (self.shape.len, 0);
         let mut pace = SoloPace::new(len, self.frame.threads, self.site.record().solo_cuts);
         loop {
             let block = done..done + pace.claim(len - done);
             pace.grow();
             done = block.end;
-            let flow = self.local.doing(activity, || self.body.call(block));
+            let flow = self.local.doing(Activity::Busy, || self.body.call(block));
             let time = sync::now() - start;
             if done == len || flow.is_break() {
                 return Some(time);
@@ -221,7 +221,7 @@ impl Call<'_> {
             self.shared::<B>(0, work, (2 * gap).min(MOST_PATIENCE));
         } else if self.has_few_items() || work.is_none_or(|work| work > WORTH_WAKING) {
             self.shared::<B>(0, work, 0);
-        } else if let Some(time) = self.alone_within::<B>(start, WORTH_WAKING, Activity::Busy) {
+        } else if let Some(time) = self.alone_within::<B>(start, WORTH_WAKING) {
             self.site.revise(|record| record.measured(time));
         }
         self.local.cold_at.set(sync::now());
@@ -235,16 +235,16 @@ impl Call<'_> {
         let gap = start - local.cold_at.get();
         let risky =
             self.shape.kind == Kind::Join || (record.has_run_long() && self.has_few_items());
-        let budget = if local.stalls.get().rules_out(start, work) {
+        let budget = if risky {
+            None
+        } else if local.stalls.get().rules_out(start, work) {
             Some(Stalls::LONGEST_ALONE)
         } else {
-            (gap > TEAM_ASLEEP && work < WORTH_WAKING && !risky).then_some(WORTH_WAKING)
+            (gap > TEAM_ASLEEP && work < WORTH_WAKING).then_some(WORTH_WAKING)
         };
 
         let time = if let Some(budget) = budget {
-            let activity =
-                if self.shape.kind == Kind::Join { Activity::Alone } else { Activity::Busy };
-            let time = self.alone_within::<B>(start, budget, activity);
+            let time = self.alone_within::<B>(start, budget);
             time.inspect(|&time| site.revise(|record| record.measured(time)))
         } else if record.mode == Mode::Shared || risky {
             let time = self.shared::<B>(0, record.work(), 0);
@@ -255,7 +255,7 @@ impl Call<'_> {
             Some(time)
         } else {
             let budget = 2 * work.min(WORTH_WAKING) + 4_000;
-            self.alone_within::<B>(start, budget, Activity::Busy).inspect(|&time| {
+            self.alone_within::<B>(start, budget).inspect(|&time| {
                 if time > 2 * budget {
                     site.revise(Record::surprised);
                     site.revise(|record| record.measured(time));

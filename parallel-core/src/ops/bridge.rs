@@ -12,6 +12,9 @@ use rayon::iter::plumbing::{Consumer, Folder, Producer, ProducerCallback, Reduce
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Each leaf may allocate, as in `fold` and `collect`, so there are fewer than in a reduction.
+const MOST_LEAVES: usize = 128;
+
 /// Feeds every item of `iterator` to `consumer`.
 pub fn drive<B: Backend, I: IndexedParallelIterator, C: Consumer<I::Item>>(
     iterator: I,
@@ -29,7 +32,7 @@ impl<B: Backend, T, C: Consumer<T>> ProducerCallback<T> for Start<B, C> {
     fn callback<P: Producer<Item = T>>(self, producer: P) -> C::Result {
         let Self(len, consumer, _) = self;
         let splits = Splits {
-            longest: leaf_size(len.max(1), 0).min(producer.max_len()),
+            longest: leaf_size(len.max(1), 0).max(len / MOST_LEAVES).min(producer.max_len()),
             shortest: producer.min_len().max(1),
             panicked: AtomicBool::new(false),
         };

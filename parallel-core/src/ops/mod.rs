@@ -7,6 +7,7 @@ mod map;
 mod merge_sort;
 mod quick_sort;
 mod reduce;
+mod runs;
 mod scan;
 
 #[cfg(feature = "rayon-iter")]

@@ -3,12 +3,13 @@
 //! Every step depends on the data alone, so equal items end in the same order on any threads.
 //! Items are only ever swapped, so no comparator can lose or duplicate one.
 
+use super::runs::order_single_run;
 use crate::backend::Backend;
 use crate::engine::{busy, join_sized};
 use std::cmp::Ordering;
 
 /// Bounds on the leaves: no shorter than this, and about this many at most.
-const SHORTEST_LEAF: usize = 1024;
+const SHORTEST_LEAF: usize = 600;
 const MOST_LEAVES: usize = 512;
 
 /// Sorts by `compare`, in no particular order among equal items.
@@ -17,27 +18,15 @@ pub fn sort_unstable_by<B: Backend, T: Send>(
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
     busy(|| {
-        if items.len() <= 2 * SHORTEST_LEAF {
+        if items.len() <= SHORTEST_LEAF {
             return items.sort_unstable_by(&compare);
         }
-        if !order_single_run(items, &compare) {
+        if !order_single_run::<B, T>(items, &compare) {
             let leaf = SHORTEST_LEAF.max(items.len() / MOST_LEAVES);
             let depth = 2 * (items.len() / leaf).ilog2() + 2;
             sort::<B, T, _>(items, &compare, None, leaf, depth);
         }
     });
-}
-
-/// Sorts items that ascend or strictly descend already. Gives up at the first that does neither.
-pub(super) fn order_single_run<T>(items: &mut [T], compare: &impl Fn(&T, &T) -> Ordering) -> bool {
-    if items.is_sorted_by(|a, b| compare(b, a).is_ge()) {
-        return true;
-    }
-    let descends = items.is_sorted_by(|a, b| compare(b, a).is_lt());
-    if descends {
-        items.reverse();
-    }
-    descends
 }
 
 /// `floor` is an earlier pivot that no item is less than. It is borrowed mutably so that it can be
