@@ -154,7 +154,10 @@ impl Call<'_> {
     /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken.
     fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> u64 {
         let (len, record) = (self.shape.len - from, self.site.record());
-        let worth = work.map_or(usize::MAX, |work| (work / WORK_PER_SEAT) as usize);
+        // An OpenMP team comes whole, however little there is to do.
+        let whole = B::KIND == BackendKind::System && self.frame.region.is_none();
+        let worth =
+            work.filter(|_| !whole).map_or(usize::MAX, |work| (work / WORK_PER_SEAT) as usize);
         let seats = worth.min(sync::cpus()).min(self.frame.threads).min(len).max(2);
         let linger = record.nests || work.is_none_or(|work| work > WORTH_WAKING);
         let request = Request { seats: seats as u16, grace: SHARED_GRACE, patience, linger };

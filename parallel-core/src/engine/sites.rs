@@ -8,7 +8,7 @@ use super::pace::SoloPace;
 use crate::sync::TINY;
 use std::cell::Cell;
 
-const SETS: usize = if TINY { 1 } else { 64 };
+const SETS: usize = if TINY { 1 } else { 128 };
 /// Loops that take less than this alone, in nanoseconds, never gain from help.
 const NEVER_SHARED: u32 = 500;
 /// Loops with more work than this always do.
