@@ -122,8 +122,11 @@ impl Call<'_> {
     fn timed<B: Backend>(self) {
         let record = self.site.record();
         if record.mode == Mode::Shared || self.shape.len > Slices::MOST_ALONE {
-            let time = self.shared::<B>(0, record.work(), 0);
-            self.site.revise(|record| record.ran_shared(time));
+            let (time, helped) = self.shared::<B>(0, record.work(), 0);
+            // A loop that nobody was free for says nothing of what help is worth, and lost little.
+            if helped || time < 2 * WORK_PER_SEAT {
+                self.site.revise(|record| record.ran_shared(time));
+            }
         } else {
             let start = sync::now();
             if !self.on_offer::<B>(record) {
@@ -151,8 +154,9 @@ impl Call<'_> {
         overdue
     }
 
-    /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken.
-    fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> u64 {
+    /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken,
+    /// and whether anybody helped.
+    fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> (u64, bool) {
         let (len, record) = (self.shape.len - from, self.site.record());
         // An OpenMP team comes whole, however little there is to do.
         let whole = B::KIND == BackendKind::System && self.frame.region.is_none();
@@ -165,7 +169,7 @@ impl Call<'_> {
         let cut =
             Cut { slices, threads: seats, work, lead: record.lead(), uneven: record.is_uneven() };
         let (start, loops) = (sync::now(), self.local.nested_loops.get());
-        let Some(reserved) = self.reserve(from) else { return sync::now() - start };
+        let Some(reserved) = self.reserve(from) else { return (sync::now() - start, false) };
         let mut slices = Slices::new(self.body, from..self.shape.len, cut);
         let mut pace = slices.pace();
         let (first, slot) = (slices.first_claim(&pace), reserved.slot);
@@ -187,7 +191,7 @@ impl Call<'_> {
             let work = work.min(time * self.frame.threads as u64);
             record.measured(if B::KIND == BackendKind::System { work } else { work.max(time) });
         });
-        time
+        (time, pace.done() < len)
     }
 
     /// Runs the loop unpublished, looking at the clock between blocks, and shares the rest once
@@ -250,7 +254,7 @@ impl Call<'_> {
             let time = self.alone_within::<B>(start, budget);
             time.inspect(|&time| site.revise(|record| record.measured(time)))
         } else if record.mode == Mode::Shared || risky {
-            let time = self.shared::<B>(0, record.work(), 0);
+            let (time, _) = self.shared::<B>(0, record.work(), 0);
             if let Some(work) = record.work().and(site.record().work()) {
                 local.stalls.set(local.stalls.get().after(start, time, work));
             }
