@@ -3,8 +3,9 @@
 use super::context::{Activity, Frame, Local, with_local};
 use super::helper::MOST_PATIENCE;
 use super::pace::{SoloPace, scale};
+use super::record::{Mode, Record};
 use super::region::{Request, Reserved};
-use super::sites::{Mode, Record, Site};
+use super::sites::Site;
 use super::slices::{Body, Cut, Slices};
 use super::stalls::Stalls;
 use crate::backend::{Backend, BackendKind};
@@ -120,18 +121,15 @@ impl Call<'_> {
     /// Runs a loop that helpers are at hand for, and learns from its time.
     #[inline(never)]
     fn timed<B: Backend>(self) {
-        let record = self.site.record();
+        let (start, record) = (sync::now(), self.site.record());
         if record.mode == Mode::Shared || self.shape.len > Slices::MOST_ALONE {
-            let (time, helped) = self.shared::<B>(0, record.work(), 0);
+            let (time, helped) = self.shared::<B>(start, 0, record.work(), 0);
             // A loop that nobody was free for says nothing of what help is worth, and lost little.
             if helped || time < 2 * WORK_PER_SEAT {
-                self.site.revise(|record| record.ran_shared(time));
+                self.site.revise(|record| record.ran_shared(start, time));
             }
-        } else {
-            let start = sync::now();
-            if !self.on_offer::<B>(record) {
-                self.site.revise(|record| record.ran_alone(sync::now() - start));
-            }
+        } else if !self.on_offer::<B>(record) {
+            self.site.revise(|record| record.ran_alone(start, sync::now() - start));
         }
     }
 
@@ -154,9 +152,15 @@ impl Call<'_> {
         overdue
     }
 
-    /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time taken,
-    /// and whether anybody helped.
-    fn shared<B: Backend>(&self, from: usize, work: Option<u64>, patience: u64) -> (u64, bool) {
+    /// Shares the items from `from` on, which should be `work` nanoseconds. Returns the time since
+    /// `start`, and whether anybody helped.
+    fn shared<B: Backend>(
+        &self,
+        start: u64,
+        from: usize,
+        work: Option<u64>,
+        patience: u64,
+    ) -> (u64, bool) {
         let (len, record) = (self.shape.len - from, self.site.record());
         // An OpenMP team comes whole, however little there is to do.
         let whole = B::KIND == BackendKind::System && self.frame.region.is_none();
@@ -168,7 +172,7 @@ impl Call<'_> {
         let slices = if self.shape.kind == Kind::Search { 1 } else { seats };
         let cut =
             Cut { slices, threads: seats, work, lead: record.lead(), uneven: record.is_uneven() };
-        let (start, loops) = (sync::now(), self.local.nested_loops.get());
+        let loops = self.local.nested_loops.get();
         let Some(reserved) = self.reserve(from) else { return (sync::now() - start, false) };
         let mut slices = Slices::new(self.body, from..self.shape.len, cut);
         let mut pace = slices.pace();
@@ -211,7 +215,7 @@ impl Call<'_> {
             // Cold caches slow the first blocks down, so a forecast alone is not enough.
             if time > budget / 4 && scale(len - done, time, done as u64) as u64 > budget {
                 self.site.revise(Record::surprised);
-                self.shared::<B>(done, None, 0);
+                self.shared::<B>(start + time, done, None, 0);
                 return None;
             }
         }
@@ -225,9 +229,9 @@ impl Call<'_> {
         let work = self.site.record().work();
         if gap < spin_limit(MOST_PATIENCE) {
             // Loops are coming close together: a helper would be there for the next.
-            self.shared::<B>(0, work, (2 * gap).min(MOST_PATIENCE));
+            self.shared::<B>(start, 0, work, (2 * gap).min(MOST_PATIENCE));
         } else if self.has_few_items() || work.is_none_or(|work| work > WORTH_WAKING) {
-            self.shared::<B>(0, work, 0);
+            self.shared::<B>(start, 0, work, 0);
         } else if let Some(time) = self.alone_within::<B>(start, WORTH_WAKING) {
             self.site.revise(|record| record.measured(time));
         }
@@ -254,11 +258,11 @@ impl Call<'_> {
             let time = self.alone_within::<B>(start, budget);
             time.inspect(|&time| site.revise(|record| record.measured(time)))
         } else if record.mode == Mode::Shared || risky {
-            let (time, _) = self.shared::<B>(0, record.work(), 0);
+            let (time, _) = self.shared::<B>(start, 0, record.work(), 0);
             if let Some(work) = record.work().and(site.record().work()) {
                 local.stalls.set(local.stalls.get().after(start, time, work));
             }
-            site.revise(|record| record.ran_shared(time));
+            site.revise(|record| record.ran_shared(start, time));
             Some(time)
         } else {
             let budget = 2 * work.min(WORTH_WAKING) + 4_000;
@@ -267,7 +271,7 @@ impl Call<'_> {
                     site.revise(Record::surprised);
                     site.revise(|record| record.measured(time));
                 } else if site.count_solo_run().is_none() {
-                    site.revise(|record| record.ran_alone(time));
+                    site.revise(|record| record.ran_alone(start, time));
                 }
             })
         };

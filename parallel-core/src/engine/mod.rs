@@ -12,7 +12,7 @@
 //! | `search` | how an idle thread finds a region |
 //! | `roster`, `helper` | which helpers are awake, and the life of one |
 //! | `context`, `cap` | what a thread is in the middle of, and limits on its threads |
-//! | `looping`, `sites`, `stalls` | whether to share a loop |
+//! | `looping`, `sites`, `record`, `stalls` | whether to share a loop |
 //! | `slices`, `cursors`, `pace` | how a loop is shared |
 //! | `join`, `scope` | the two other kinds of region |
 //!
@@ -32,6 +32,7 @@ mod helper;
 mod join;
 mod looping;
 mod pace;
+mod record;
 mod region;
 mod roster;
 mod scope;

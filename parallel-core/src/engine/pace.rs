@@ -27,7 +27,7 @@ impl SoloPace {
     /// How often to halve a loop of `work` nanoseconds for its largest block: more often if it
     /// has lately taken longer than expected.
     pub(super) fn cuts(work: u64, wary: bool) -> u8 {
-        (work / 600).clamp(if wary { 8 } else { 1 }, 32).ilog2() as u8
+        (work / 1_500).clamp(if wary { 8 } else { 1 }, 32).ilog2() as u8
     }
 
     #[inline]
