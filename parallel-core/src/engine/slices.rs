@@ -216,6 +216,8 @@ impl<'a> Slices<'a> {
         let mut state = slot.gate.report(self.generation, self.one_slice());
         let until =
             pace.last() + STEAL_AFTER + u64::from(self.work) / (32 * u64::from(self.threads));
+        // An item that takes longer than the wait is better taken now, or helped with.
+        let until = if pace.rate() > STEAL_AFTER as f32 { 0 } else { until };
         while state.is_open() && !state.is_empty() && sync::now() < until {
             sync::spin_loop();
             state = slot.gate.state();
