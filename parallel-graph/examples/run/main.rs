@@ -1,0 +1,57 @@
+//! Runs an ONNX model on arrays from a NumPy `.npz` file, keyed by the model's names.
+
+mod npz;
+
+use parallel_graph::{BoxError, Graph, Model, Registry, Request};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const USAGE: &str = "usage: run MODEL.onnx INPUTS.npz OUTPUTS.npz [--devices a,b] [--dot FILE] [--subgraphs FOLDER]";
+
+fn run() -> Result<(), BoxError> {
+    let mut arguments = pico_args::Arguments::from_env();
+    if arguments.contains(["-h", "--help"]) {
+        println!("{USAGE}");
+        return Ok(());
+    }
+    let devices: Option<String> = arguments.opt_value_from_str("--devices")?;
+    let dot: Option<PathBuf> = arguments.opt_value_from_str("--dot")?;
+    let subgraphs: Option<PathBuf> = arguments.opt_value_from_str("--subgraphs")?;
+    let files = <[_; 3]>::try_from(arguments.finish()).map_err(|_| USAGE)?;
+    let [model, inputs, outputs] = files.map(PathBuf::from);
+
+    let builder =
+        Model::builder(Graph::load(model)?).devices(devices.as_deref().unwrap_or("tract"));
+    let model = builder.build(&Registry::new())?;
+    let arrays = npz::read(&inputs).map_err(|e| format!("{}: {e}", inputs.display()))?;
+    let request =
+        || arrays.iter().fold(Request::new(), |request, (name, array)| request.input(name, array));
+    if let Some(file) = dot {
+        let text = model.placement(request())?.to_dot();
+        std::fs::write(&file, text).map_err(|e| format!("{}: {e}", file.display()))?;
+    }
+    if let Some(folder) = subgraphs {
+        model.placement(request())?.save_subgraphs(folder)?;
+    }
+
+    let results = model.run(request())?;
+    npz::write(&outputs, results.iter()).map_err(|e| format!("{}: {e}", outputs.display()))?;
+    for report in results.reports() {
+        let (subgraph, time) = (&report.subgraph, report.time);
+        let (index, device, nodes) = (subgraph.index(), subgraph.device(), subgraph.nodes().len());
+        let (up, down) = (report.uploaded, report.downloaded);
+        println!(
+            "subgraph {index} on {device}: {nodes} nodes, {time:.2?}, {up} bytes up, {down} down"
+        );
+    }
+    results.iter().for_each(|(name, tensor)| println!("{name}: {tensor:?}"));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run() else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
+}

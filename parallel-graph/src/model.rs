@@ -1,0 +1,177 @@
+//! A graph bound to devices, ready for requests.
+
+use crate::cache::Cache;
+use crate::error::list;
+use crate::layout::Layout;
+use crate::place::Policy;
+use crate::plan::Plan;
+use crate::run::{Bound, Completion, Job, is_in_task, spawn};
+use crate::signature::Signature;
+use crate::{CacheStats, Error, Graph, ModelBuilder, Outputs, Pending, Placement, Request};
+use parallel::{Executor, ExecutorManager};
+use std::fmt;
+use std::sync::{Arc, mpsc};
+
+/// The executor that compiles plans for asynchronous requests, so that no stage queues behind that.
+const PLANNER: &str = "graph";
+
+/// A model that runs across devices. Clones share its plans, and any thread may use it.
+#[derive(Clone)]
+pub struct Model(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub graph: Graph,
+    pub plans: Cache<Plan>,
+    pub max_bytes: usize,
+    pub policy: Policy,
+    pub manager: ExecutorManager,
+    /// By device.
+    pub executors: Vec<Source>,
+}
+
+/// Where a device's executor comes from.
+pub(crate) enum Source {
+    Given(Executor),
+    /// Asked for anew by each request, so that the model outlives a `terminate`. A request under
+    /// way keeps its handles, and so cannot bring back the threads that were just ended.
+    Named(String),
+}
+
+impl Model {
+    /// Starts to configure a model.
+    pub fn builder(graph: Graph) -> ModelBuilder {
+        ModelBuilder::new(graph)
+    }
+
+    /// The graph it runs.
+    pub fn graph(&self) -> &Graph {
+        &self.0.graph
+    }
+
+    /// Runs a request and waits for it.
+    pub fn run(&self, request: Request<'_>) -> Result<Outputs, Error> {
+        /// Waits for the request even if this thread unwinds.
+        struct Borrow(Option<Pending>);
+        impl Drop for Borrow {
+            fn drop(&mut self) {
+                self.0.take().map(Pending::wait);
+            }
+        }
+
+        let request = request.bind(&self.0.graph.0)?;
+        let plan = self.0.plan(&request)?;
+        // A stage or callback must not wait for an executor, since it may be holding it up.
+        let executors = if is_in_task() { Vec::new() } else { self.0.executors()? };
+        // So may any task of an executor that the user gave. Joining runs the stage in its place.
+        let (sender, tasks) = mpsc::channel();
+        let given = self.0.executors.iter().any(|source| matches!(source, Source::Given(_)));
+        let joiner = given.then_some(sender);
+        let (completion, pending) = Completion::pending();
+        let mut borrow = Borrow(Some(pending));
+        // SAFETY: only the lifetime changes. The job and its tasks let go of the borrowed memory
+        // before `completion` fires, and `borrow` keeps this frame alive until it has. Nothing else
+        // can keep a borrow: plans retain only what stages produce, and a device sees the memory
+        // through a `Call` of a lifetime that it cannot name.
+        let request = unsafe { std::mem::transmute::<Bound<'_>, Bound<'static>>(request) };
+        Job { request, model: self.0.clone(), executors, joiner, completion }.start(plan);
+        tasks.into_iter().for_each(|task| drop(task.join()));
+        borrow.0.take().expect("it was just set").wait()
+    }
+
+    /// Starts a request and returns the future of its result. Requests overlap, each device
+    /// working on a different one.
+    pub fn submit(&self, request: Request<'static>) -> Pending {
+        let (completion, pending) = Completion::pending();
+        self.start(request, completion);
+        pending
+    }
+
+    /// Starts a request that ends by calling `done`, exactly once. The call comes on an executor's
+    /// thread, or on this one if the request ends before this returns.
+    pub fn submit_with(
+        &self,
+        request: Request<'static>,
+        done: impl FnOnce(Result<Outputs, Error>) + Send + 'static,
+    ) {
+        self.start(request, Completion::new(done));
+    }
+
+    fn start(&self, request: Request<'static>, mut completion: Completion) {
+        let shared = &self.0;
+        let bound = request.bind(&shared.graph.0).and_then(|r| Ok((r, shared.executors()?)));
+        let (request, executors) = match bound {
+            Ok(bound) => bound,
+            Err(error) => return completion.set(Err(error)),
+        };
+        let plan = shared.plans.get(&request.signature(&shared.graph.0).key());
+        let mut job = Job { request, model: shared.clone(), executors, joiner: None, completion };
+        if let Some(plan) = plan {
+            return job.start(plan);
+        }
+        match shared.named_executor(PLANNER) {
+            Ok(planner) => {
+                drop(spawn(Some(&planner), move || match job.model.plan(&job.request) {
+                    Ok(plan) => job.start(plan),
+                    Err(error) => job.completion.set(Err(error)),
+                }))
+            }
+            Err(error) => job.completion.set(Err(error)),
+        }
+    }
+
+    /// Compiles and caches the plan for requests like this one, without running it.
+    pub fn prepare(&self, request: Request<'_>) -> Result<(), Error> {
+        self.0.plan(&request.bind(&self.0.graph.0)?).map(drop)
+    }
+
+    /// Where the nodes would run for requests like this one. Nothing is run or cached.
+    pub fn placement(&self, request: Request<'_>) -> Result<Placement, Error> {
+        let graph = &self.0.graph.0;
+        self.0.layout(&request.bind(graph)?.signature(graph)).map(Placement::new)
+    }
+
+    /// What the plan cache holds and how it has fared.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.0.plans.stats()
+    }
+}
+
+impl Shared {
+    fn layout(&self, signature: &Signature<'_>) -> Result<Layout, Error> {
+        Layout::new(&self.graph.0, &self.policy, &signature.checked_inputs()?, signature.outputs)
+    }
+
+    fn plan(&self, request: &Bound<'_>) -> Result<Arc<Plan>, Error> {
+        let signature = request.signature(&self.graph.0);
+        self.plans.get_or_build(&signature.key(), || {
+            let inputs = signature.inputs.iter().flatten().map(|view| format!("{view:?}"));
+            tracing::debug!(inputs = list(inputs), "plan cache miss");
+            Plan::compile(self.layout(&signature)?, &self.policy, self.max_bytes)
+        })
+    }
+
+    fn named_executor(&self, name: &str) -> Result<Executor, Error> {
+        self.manager.executor(name).map_err(|e| Error::Executor(e.to_string()))
+    }
+
+    fn executors(&self) -> Result<Vec<Executor>, Error> {
+        let executor = |source: &Source| match source {
+            Source::Given(executor) if executor.is_terminated() => Err(Error::Executor(format!(
+                "the executor `{}` has been terminated",
+                executor.name()
+            ))),
+            Source::Given(executor) => Ok(executor.clone()),
+            Source::Named(name) => self.named_executor(name),
+        };
+        self.executors.iter().map(executor).collect()
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("graph", self.graph())
+            .field("cache", &self.cache_stats())
+            .finish_non_exhaustive()
+    }
+}

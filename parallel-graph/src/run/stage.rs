@@ -1,0 +1,195 @@
+//! Runs one stage: brings its inputs to the device, calls the program, and takes its outputs to
+//! where they are needed.
+
+use super::held::{Held, Host};
+use super::outputs::Report;
+use crate::call::{Argument, Output, Produced};
+use crate::instance::{Instance, Resident};
+use crate::layout::{Slot, Stage};
+use crate::plan::{Compiled, Plan};
+use crate::{BoxError, Call, DType, Device, Error, Memory, Tensor, TensorMut, Value};
+use std::sync::Arc;
+use std::time::Instant;
+
+pub(super) struct StageRun<'a> {
+    plan: &'a Plan,
+    stage: &'a Stage,
+    device: &'a Arc<Instance>,
+    pub report: Report,
+    /// Whether the plan now holds more memory.
+    pub grew: bool,
+}
+
+/// An input in the form the device takes.
+enum Staged {
+    Host(Host<'static>),
+    Device(Arc<Resident>),
+}
+
+impl<'a> StageRun<'a> {
+    pub fn new(plan: &'a Plan, index: usize) -> Self {
+        let stage = &plan.layout.stages[index];
+        Self {
+            plan,
+            stage,
+            device: plan.device(index),
+            report: Report::new(&stage.subgraph),
+            grew: false,
+        }
+    }
+
+    /// `outputs` carry the caller's buffers, for the outputs that can be written straight to one.
+    pub fn run(
+        &mut self,
+        inputs: &[Held],
+        outputs: &mut [Output<'static>],
+    ) -> Result<Vec<Held>, Error> {
+        let index = self.stage.subgraph.index;
+        let compiled = self.plan.program(index, inputs, &mut self.grew)?;
+
+        let start = Instant::now();
+        let results = crate::error::catch(|| self.execute(&compiled, inputs, outputs));
+        let mut results = results.map_err(Error::subgraph(&compiled.subgraph))?;
+        self.report.time = start.elapsed();
+
+        let repeatable = self.stage.deterministic
+            && inputs.iter().all(|input| input.repeatable)
+            && results.iter().all(|held| held.host.is_some() || held.resident.is_some());
+        results.iter_mut().for_each(|held| held.repeatable = repeatable);
+        if repeatable {
+            self.plan.retain(index, inputs, &results, &mut self.grew);
+        }
+        Ok(results)
+    }
+
+    fn execute(
+        &mut self,
+        compiled: &Compiled,
+        inputs: &[Held],
+        outputs: &mut [Output<'static>],
+    ) -> Result<Vec<Held>, BoxError> {
+        let staged = inputs.iter().map(|input| self.bring(input));
+        let staged = staged.collect::<Result<Vec<_>, _>>()?;
+        let arguments = staged.iter().map(|staged| match staged {
+            Staged::Host(host) => Argument::Host(host.view()),
+            Staged::Device(resident) => Argument::Device(&resident.buffer),
+        });
+        let (results, copied) = self.device.call(|_| {
+            let lent = outputs.iter_mut().map(Output::reborrow);
+            let mut call = Call::new(arguments.collect(), lent.collect());
+            compiled.program.run(&mut call)?;
+            let results = call.outputs.into_iter().map(|output| self.adopt(output.result));
+            Ok((results.collect::<Vec<_>>(), call.copied))
+        })?;
+        self.report.copied += copied;
+
+        let (plan, stage) = (self.plan, self.stage);
+        let slots = stage.outputs.iter().map(|&slot| &plan.layout.slots[slot]);
+        let each = results.into_iter().zip(&compiled.subgraph.outputs).zip(slots).zip(outputs);
+        each.map(|(((result, value), slot), output)| {
+            self.deliver(checked(result, value)?, slot, output)
+        })
+        .collect()
+    }
+
+    fn bring(&mut self, input: &Held) -> Result<Staged, BoxError> {
+        let dtype = self.stage.seen_as(input.dtype);
+        let here = |resident: &&Arc<Resident>| {
+            self.device.made(&resident.buffer) && resident.dtype == dtype
+        };
+        if let Some(resident) = input.resident.as_ref().filter(here) {
+            return Ok(Staged::Device(resident.clone()));
+        }
+        let host = input.host.as_ref().ok_or("an input never reached host memory")?;
+        let (device, report) = (self.device, &mut self.report);
+        let mut convert = || -> Result<_, BoxError> {
+            if dtype == input.dtype {
+                return Ok(host.clone());
+            }
+            let wide = host.view().widen()?;
+            report.copied += wide.size();
+            Ok(Host::Owned(wide))
+        };
+        if !device.has_memory {
+            return convert().map(Staged::Host);
+        }
+        let resident = device.resident(&input.version, dtype != input.dtype, || {
+            let host = convert()?;
+            let buffer = device.call(|d| memory(d)?.upload(host.view()))?;
+            report.uploaded += host.view().as_bytes().len();
+            Ok(Arc::new(Resident {
+                dtype,
+                shape: input.shape.clone(),
+                buffer: device.adopt(buffer),
+            }))
+        });
+        resident.map(Staged::Device)
+    }
+
+    fn adopt(&self, result: Option<Produced>) -> Option<Held> {
+        Some(match result? {
+            Produced::Host(tensor) => Held::on_host(Host::Owned(tensor)),
+            Produced::InPlace(dtype, shape) => Held::elsewhere(dtype, shape),
+            Produced::Device(dtype, shape, buffer) => {
+                let held = Held::elsewhere(dtype, shape.clone());
+                let resident = Resident { dtype, shape, buffer: self.device.adopt(buffer) };
+                Held { resident: Some(Arc::new(resident)), ..held }
+            }
+        })
+    }
+
+    /// Downloads a result if the host needs it, and gives it the model's type.
+    fn deliver(
+        &mut self,
+        mut held: Held,
+        slot: &Slot,
+        output: &mut Output<'_>,
+    ) -> Result<Held, BoxError> {
+        if let Some(resident) = held.resident.clone().filter(|_| slot.needed_on_host) {
+            let download =
+                |to: TensorMut<'_>| self.device.call(|d| memory(d)?.download(&resident.buffer, to));
+            match output.lent.as_mut().and_then(|lent| lent.prefix(held.dtype, &held.shape)) {
+                Some(lent) => {
+                    download(lent)?;
+                    held.resident = None;
+                }
+                None => {
+                    let mut tensor = Tensor::zeros(held.dtype, &held.shape)?;
+                    download(tensor.view_mut()?)?;
+                    held = held.with_host(tensor);
+                }
+            }
+            self.report.downloaded += resident.size();
+        }
+        if self.stage.converts(slot) {
+            held.dtype = DType::F16;
+            if let Some(wide) = held.host.take() {
+                let narrow = wide.view().narrow()?;
+                self.report.copied += narrow.size();
+                held = held.with_host(narrow);
+            }
+        }
+        // An output that comes back as an input, a decoder's state say, is then already there.
+        if let Some(resident) =
+            held.resident.as_ref().filter(|r| r.dtype == held.dtype && slot.is_output)
+        {
+            self.device.resident(&held.version, false, || Ok(resident.clone()))?;
+        }
+        Ok(held)
+    }
+}
+
+fn memory(device: &dyn Device) -> Result<&dyn Memory, BoxError> {
+    Ok(device.memory().ok_or("the device has no memory of its own")?)
+}
+
+/// Later programs were compiled for the planned shape, so nothing else may get through.
+fn checked(result: Option<Held>, planned: &Value) -> Result<Held, BoxError> {
+    let (name, fact) = (planned.name(), planned.fact());
+    let held = result.ok_or_else(|| format!("it did not set output `{name}`"))?;
+    if !fact.allows(held.dtype, &held.shape) {
+        let (dtype, shape) = (held.dtype, held.shape);
+        return Err(format!("output `{name}` should be {fact} but is {dtype}{shape:?}").into());
+    }
+    Ok(held)
+}

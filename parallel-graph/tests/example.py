@@ -1,0 +1,79 @@
+"""Checks the `run` example against NumPy and ONNX Runtime.
+
+usage: example.py BINARY
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+def run(model, arrays, *options, save=np.savez):
+    save("in.npz", **arrays)
+    command = [binary, model, "in.npz", "out.npz", *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def every_kind_of_array_comes_back():
+    grid = np.arange(24).reshape(2, 3, 4)
+    arrays = {f"a/{kind}": grid.astype(kind) for kind in "? i1 u2 i4 i8 f2 f4 f8".split()}
+    arrays |= {"columns": grid.T, "swapped": grid.astype(">f4"), "scalar": np.array(1.5)}
+    arrays |= {"empty": np.zeros((0, 2)), "words": np.array(["", "héllo"])}
+    kinds = {name: helper.np_dtype_to_tensor_dtype(a.dtype.newbyteorder("=")) for name, a in arrays.items()}
+    values = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+    onnx.save(helper.make_model(helper.make_graph([], "same", values, values)), "same.onnx")
+    for save in np.savez, np.savez_compressed:
+        run("same.onnx", arrays, save=save).check_returncode()
+        for name, array in arrays.items():
+            np.testing.assert_array_equal(np.load("out.npz")[name], array.astype(array.dtype.newbyteorder("=")), strict=True)
+
+
+def a_function_runs_and_cannot_read_outside_the_folder():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+        main (float[n] x) => (float[n] y) { a = local.Leak <slope = 0.5> (x)  y = Neg(a) }
+        <domain: "local", opset_import: ["" : 17]>
+        Leak <slope> (x) => (y) {
+            one = Constant <value = float {1}> ()
+            a = Add(x, one)
+            y = LeakyRelu <alpha: float = @slope> (a)
+        }""")
+    arrays = {"x": np.array([-5, 1], "f4")}
+    onnx.save(model, "function.onnx")
+    run("function.onnx", arrays, "--devices", "tract,ort").check_returncode()
+    assert np.load("out.npz")["y"].tolist() == [2, -2]
+
+    one = model.functions[0].node[0].attribute[0].t
+    one.data_location = onnx.TensorProto.EXTERNAL
+    one.external_data.add(key="location", value="../weights")
+    Path("function.onnx").write_bytes(model.SerializeToString())
+    assert "outside the model's folder" in run("function.onnx", arrays).stderr
+
+
+def minilm_agrees_with_onnxruntime():
+    def load(name):
+        return numpy_helper.to_array(onnx.load_tensor(minilm / f"test_data_set_2/{name}.pb"))
+
+    names = "input_ids", "attention_mask", "token_type_ids"
+    arrays = {name: load(f"input_{index}") for index, name in enumerate(names)}
+    run(minilm / "model.onnx", arrays, "--devices", "ort,tract", "--dot", "m.dot").check_returncode()
+    np.testing.assert_allclose(np.load("out.npz")["last_hidden_state"], load("output_0"), atol=1e-4)
+    assert "0: ort" in Path("m.dot").read_text()
+
+    wrong = run(minilm / "model.onnx", arrays | {"input_ids": np.zeros((2, 7))})
+    assert wrong.returncode == 1 and "`input_ids`" in wrong.stderr and "f64[2, 7]" in wrong.stderr
+
+
+binary = Path(sys.argv[1]).resolve()
+minilm = Path(os.environ["PARALLEL_GRAPH_DATA"]).resolve() / "minilm"
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    every_kind_of_array_comes_back()
+    a_function_runs_and_cannot_read_outside_the_folder()
+    minilm_agrees_with_onnxruntime()
