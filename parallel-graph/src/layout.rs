@@ -111,14 +111,15 @@ impl Wiring<'_> {
 
     /// Groups the nodes by stage, and notes what crosses the cuts.
     fn split(&mut self, placed: Vec<Placed>) -> Vec<Vec<Placed>> {
-        let mut producer = vec![None; self.values.len()];
+        let mut producer = vec![None::<usize>; self.values.len()];
         let (mut edges, mut carried) = (Vec::new(), Vec::new());
         for (to, Placed { node, device, .. }) in placed.iter().enumerate() {
             for id in node.reads().map(|value| value.id) {
                 let Some(from) = producer[id] else { continue };
-                let cut = self.policy.devices[*device].needs_static_shapes
-                    && node.shape_operands().any(|operand| operand.id == id)
+                let decides = node.shape_operands().any(|operand| operand.id == id)
                     && (!self.measured.contains(&id) || node.standard_op() == "If");
+                let cut = self.policy.devices[*device].needs_static_shapes
+                    && (decides || placed[from].node.selects());
                 edges.push(Edge { from, to, cut });
                 carried.push(id);
             }

@@ -164,6 +164,7 @@ impl Plan {
                     input.constant = Some(view.to_tensor()?);
                 }
             }
+            crate::shapes::refine(&mut subgraph);
             Compiled::new(self.device(stage), Arc::new(subgraph))
         })
     }

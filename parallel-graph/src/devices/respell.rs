@@ -1,15 +1,17 @@
-//! Valid nodes that the engines run while shapes are unknown, but refuse once specialising has
+//! Nodes that the engines run while shapes are unknown, but refuse once specialising has
 //! revealed them.
 
 use crate::onnx::{encode_tensor, proto};
-use crate::{DType, Error, Node, Subgraph, Tensor};
+use crate::{Error, Node, Subgraph, Tensor};
 use foldhash::HashMap;
 
 /// `graph` is `subgraph` as ONNX, with the same nodes in the same order.
 pub(super) fn respell(graph: &mut proto::Graph, subgraph: &Subgraph) -> Result<(), Error> {
     for (mut proto, node) in std::mem::take(&mut graph.node).into_iter().zip(&subgraph.nodes) {
-        if node.standard_op() == "Range" {
-            make_operands_scalar(graph, &mut proto, node)?;
+        for operand in 0..node.inputs.len() {
+            if let Some(shape) = proper_shape(node, operand) {
+                reshape_operand(graph, &mut proto, operand, shape)?;
+            }
         }
         match live_branch(node, subgraph) {
             Some(branch) => inline(graph, branch.clone(), &proto.output),
@@ -19,19 +21,27 @@ pub(super) fn respell(graph: &mut proto::Graph, subgraph: &Subgraph) -> Result<(
     Ok(())
 }
 
-/// Exporters often give `Range` lists of one element.
-fn make_operands_scalar(
+/// Exporters often give `Range` lists of one element, and `STFT` a signal without its last axis.
+fn proper_shape(node: &Node, operand: usize) -> Option<&'static [i64]> {
+    let rank = node.input(operand)?.fact.shape().map(<[_]>::len);
+    match node.standard_op() {
+        "Range" if rank != Some(0) => Some(&[]),
+        "STFT" if operand == 0 && rank == Some(2) => Some(&[0, 0, 1]),
+        _ => None,
+    }
+}
+
+fn reshape_operand(
     graph: &mut proto::Graph,
     proto: &mut proto::Node,
-    node: &Node,
+    operand: usize,
+    shape: &[i64],
 ) -> Result<(), Error> {
-    for i in (0..3).filter(|&i| node.input(i).is_some_and(|v| v.fact.shape() != Some(&[]))) {
-        let scalar = format!("{}/scalar {i}", proto.output.concat());
-        let shape = format!("{scalar}/shape");
-        graph.initializer.push(encode_tensor(&shape, &Tensor::zeros(DType::I64, &[0])?));
-        let list = std::mem::replace(&mut proto.input[i], scalar.clone());
-        graph.node.push(plain_node("Reshape", vec![list, shape], &scalar));
-    }
+    let reshaped = format!("{}/operand {operand}", proto.output.concat());
+    let target = format!("{reshaped}/shape");
+    graph.initializer.push(encode_tensor(&target, &Tensor::new(&[shape.len()], shape)?));
+    let original = std::mem::replace(&mut proto.input[operand], reshaped.clone());
+    graph.node.push(plain_node("Reshape", vec![original, target], &reshaped));
     Ok(())
 }
 

@@ -165,8 +165,12 @@ fn coordinates(mut index: usize, shape: &[usize]) -> Shape {
     at
 }
 
+/// For whole numbers, which exporters often give as floats.
 pub(super) fn range_len(node: &Node) -> Option<usize> {
-    let scalar = |index| ints(node.input(index)?.constant()?)?.first().copied();
+    let scalar = |index| match *numbers(node.input(index)?.constant()?)?.first()? {
+        Int(x) => Some(x),
+        Float(x) => (x.fract() == 0.0 && x.abs() < f64::from(1 << 23)).then_some(x as i64),
+    };
     let (start, end, step) = (scalar(0)?, scalar(1)?, scalar(2).filter(|&step| step != 0)?);
     let span = end.checked_sub(start)?.checked_mul(step.signum())?.max(0);
     Some(span.unsigned_abs().div_ceil(step.unsigned_abs()) as usize)

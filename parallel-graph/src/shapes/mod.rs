@@ -8,12 +8,13 @@ mod deciding;
 mod fold;
 mod rules;
 mod runtime;
+mod sequential;
 mod slicing;
 mod spatial;
 mod types;
 
 pub(crate) use deciding::deciding_values;
-pub(crate) use runtime::measured_values;
+pub(crate) use runtime::{measured_values, refine};
 #[cfg(any(feature = "tract", feature = "ort"))]
 pub(crate) use slicing::slice;
 
@@ -46,19 +47,13 @@ pub(crate) fn specialise(
     let mut nodes = Vec::new();
     for index in needed(graph, outputs, |_| true) {
         let mut node = bind(graph, &graph.nodes[index], &values);
-        let shapes = rules::shapes(&node);
-        if shapes.is_none() && rules::must_have_shapes(&node) {
+        if !apply_rules(&mut node) && rules::must_have_shapes(&node) {
             return Err(Error::Shapes {
                 node: node.name().into(),
                 op: node.op().into(),
                 operands: node.operands(),
                 inputs: list(inputs.iter().map(|v| format!("`{}` {}", v.name, v.fact))),
             });
-        }
-        let mut shapes = shapes.into_iter().flatten();
-        for position in 0..node.outputs.len() {
-            let fact = Fact { shape: shapes.next(), ..types::output(&node, position) };
-            learn(&mut node.outputs[position], fact);
         }
         if node.writes().any(|value| value.fact.known().is_none()) {
             let facts = infer(index, &node)?;
@@ -76,6 +71,17 @@ pub(crate) fn specialise(
     let live = needed(graph, outputs, |id| values[id].constant.is_none());
     nodes.retain(|(index, _)| live.binary_search(index).is_ok());
     Ok(Specialised { values, nodes })
+}
+
+/// Gives a node's results their types and shapes. Returns whether a shape rule applied.
+fn apply_rules(node: &mut Node) -> bool {
+    let shapes = rules::shapes(node);
+    for position in 0..node.outputs.len() {
+        let shape = shapes.as_ref().and_then(|shapes| shapes.get(position)).cloned();
+        let fact = Fact { shape, ..types::output(node, position) };
+        learn(&mut node.outputs[position], fact);
+    }
+    shapes.is_some()
 }
 
 fn declared_values(graph: &Topology) -> Vec<Value> {

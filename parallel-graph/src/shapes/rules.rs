@@ -1,7 +1,7 @@
 //! The shapes of the standard ops' results. Every rule gives `None` for operands it cannot use.
 
 use super::slicing::{measured, slice};
-use super::{fold, spatial};
+use super::{fold, sequential, spatial};
 use crate::Node;
 use crate::tensor::Shape;
 use smallvec::smallvec;
@@ -45,6 +45,7 @@ pub(super) fn shapes(node: &Node) -> Option<Vec<Shape>> {
         "Dropout" => Some(vec![x?.into(); 2]),
         "DynamicQuantizeLinear" => Some(vec![x?.into(), smallvec![], smallvec![]]),
         "MaxPool" => Some(vec![spatial::pool(node)?; 2]),
+        "LSTM" | "GRU" | "RNN" => sequential::recurrent(node),
         "Split" => split(node, x?),
         "TopK" => {
             let k = *operand_or_attribute(node, 1, "k")??.first()?;
@@ -120,6 +121,9 @@ fn first_shape(node: &Node, x: Option<&[usize]>) -> Option<Shape> {
             reduced(x, &reduced_axes(node, x)?, node.int("keepdims") != Some(0))
         }
         "MatMul" | "MatMulInteger" => matmul(x, shape(node, 1)?)?,
+        "QLinearMatMul" => matmul(x, shape(node, 3)?)?,
+        "STFT" => sequential::stft(node)?,
+        "Einsum" => sequential::einsum(node)?,
         "Gemm" => {
             let (&[a0, a1], &[b0, b1]) = (x, shape(node, 1)?) else {
                 return None;

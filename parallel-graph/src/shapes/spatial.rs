@@ -6,13 +6,18 @@ use crate::tensor::Shape;
 
 pub(super) fn shape(node: &Node, x: &[usize]) -> Option<Shape> {
     match node.standard_op() {
-        "Conv" | "ConvInteger" => {
-            let (&[filters, _], kernel) = rules::shape(node, 1)?.split_first_chunk()?;
+        op @ ("Conv" | "ConvInteger" | "QLinearConv") => {
+            let weights = if op == "QLinearConv" { 3 } else { 1 };
+            let (&[filters, _], kernel) = rules::shape(node, weights)?.split_first_chunk()?;
             slide(node, x, filters, kernel)
         }
         "AveragePool" | "LpPool" => pool(node),
         "GlobalAveragePool" | "GlobalMaxPool" | "GlobalLpPool" => {
             Some((0..x.len()).map(|i| if i < 2 { x[i] } else { 1 }).collect())
+        }
+        "ConvTranspose" => spread(node, x),
+        "GridSample" => {
+            Some([x.get(..2)?, rules::shape(node, 1)?.get(1..x.len() - 1)?].concat().into())
         }
         "Pad" => pad(node, x),
         "Resize" if node.opset() >= 11 => resize(node, x),
@@ -28,10 +33,7 @@ pub(super) fn pool(node: &Node) -> Option<Shape> {
 /// The positions of a window that slides over the axes after the batch and the channels.
 fn slide(node: &Node, x: &[usize], channels: usize, kernel: &[usize]) -> Option<Shape> {
     let (&[batch, _], image) = x.split_first_chunk()?;
-    let setting = |name, i: usize, default| match node.ints(name) {
-        Some(values) => dim(*values.get(i)?),
-        None => Some(default),
-    };
+    let setting = |name, i, default| setting(node, name, i, default);
     let positions = |i: usize| {
         let stride = setting("strides", i, 1).filter(|&stride| stride > 0)?;
         let dilation = setting("dilations", i, 1)?;
@@ -50,6 +52,30 @@ fn slide(node: &Node, x: &[usize], channels: usize, kernel: &[usize]) -> Option<
         (last.checked_mul(stride)? < image[i] + setting("pads", i, 0)?).then_some(last + 1)
     };
     [Some(batch), Some(channels)].into_iter().chain((0..image.len()).map(positions)).collect()
+}
+
+/// What a transposed convolution with explicit padding spreads its input over.
+fn spread(node: &Node, x: &[usize]) -> Option<Shape> {
+    let (&[batch, _], image) = x.split_first_chunk()?;
+    let (&[_, filters], kernel) = rules::shape(node, 1)?.split_first_chunk()?;
+    if node.ints("output_shape").is_some() || node.string("auto_pad").is_some_and(|p| p != "NOTSET")
+    {
+        return None;
+    }
+    let setting = |name, i, default| setting(node, name, i, default);
+    let len = |i: usize| {
+        let travel = image[i].checked_sub(1)?.checked_mul(setting("strides", i, 1)?)?;
+        let reach = kernel.get(i)?.checked_sub(1)?.checked_mul(setting("dilations", i, 1)?)?;
+        let full = travel.checked_add(reach)?.checked_add(setting("output_padding", i, 0)? + 1)?;
+        full.checked_sub(setting("pads", i, 0)? + setting("pads", i + image.len(), 0)?)
+    };
+    let channels = filters.checked_mul(dim(node.int("group").unwrap_or(1))?);
+    [Some(batch), channels].into_iter().chain((0..image.len()).map(len)).collect()
+}
+
+/// One axis's entry in a list attribute.
+fn setting(node: &Node, name: &str, axis: usize, default: usize) -> Option<usize> {
+    node.ints(name).map_or(Some(default), |values| dim(*values.get(axis)?))
 }
 
 fn listed_or_all(listed: Option<&[i64]>, rank: usize) -> Option<Shape> {

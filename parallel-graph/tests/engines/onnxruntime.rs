@@ -61,7 +61,8 @@ fn ort_writes_straight_to_the_callers_buffer() {
 #[test]
 #[ignore = "needs ONNX Runtime"]
 fn folding_agrees_with_onnxruntime() {
-    let ((registry, _), manager) = (registry(), parallel::ExecutorManager::new());
+    let ((mut registry, _), manager) = (registry(), parallel::ExecutorManager::new());
+    registry.set_option("ort", "threads", "1").unwrap();
     let rng = &mut fastrand::Rng::with_seed(9);
     let mut folded = 0;
     for _ in 0..3000 {

@@ -158,3 +158,24 @@ fn a_custom_op_in_an_f16_model_gives_f16() {
     let model = on(graph, "mine,tract").build(&registry).unwrap();
     assert_eq!(model.run(Request::new().input("x", half(1.5))).unwrap()["y"], half(6.0));
 }
+
+#[test]
+fn a_cast_after_a_shape_from_the_run_is_a_plain_integer() {
+    let graph = from_x().constant("axis", &Tensor::new(&[], &[1i64]).unwrap()).node(
+        "NonZero",
+        &["x"],
+        &["at"],
+    );
+    let graph = graph.node("Gather", &["x", "at"], &["kept"]).node("Cast", &["kept"], &["whole"]);
+    let graph = graph.attribute("to", Attribute::Int(DType::I64 as i64)).node(
+        "CumSum",
+        &["whole", "axis"],
+        &["y"],
+    );
+    let model =
+        on(graph.output("y", DType::I64).build().unwrap(), "tract").build(&registry().0).unwrap();
+    assert_eq!(
+        model.run(with_x(&[2.0, 0.0, 3.0])).unwrap()["y"],
+        Tensor::new(&[1, 2], &[2i64, 5]).unwrap()
+    );
+}

@@ -19,9 +19,9 @@ pub(super) fn adapt(graph: &mut proto::Graph, subgraph: &Subgraph) -> Result<(),
                     ..Default::default()
                 })
             }
-            // It casts to symbolic dimensions in place of i64. Those are slow and divide
-            // differently, and only shapes that come from the run need them.
-            "Cast" if node.writes().all(|v| matches!(v.fact.known(), Some((DType::I64, _)))) => {
+            // It casts to symbolic dimensions in place of i64. Those are slow, and many ops
+            // fail on them.
+            "Cast" if node.writes().all(|v| v.fact.dtype == Some(DType::I64)) => {
                 let like = format!("{}/like", proto.output.concat());
                 graph.initializer.push(encode_tensor(&like, &Tensor::zeros(DType::I64, &[])?));
                 proto.op_type = "CastLike".into();
