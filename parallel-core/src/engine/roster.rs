@@ -93,7 +93,7 @@ impl Roster {
     pub(super) fn of_stream(threads: usize, spawner: Spawner) -> Self {
         let roster = Self::new();
         roster.resize(threads, true);
-        lock(&roster.crew).spawner = Some(spawner);
+        roster.lock().spawner = Some(spawner);
         roster
     }
 
@@ -151,6 +151,18 @@ impl Roster {
         sync::fence_after_rmw();
     }
 
+    /// Sleeps only as a last resort. A whole team comes here at once, some of it from inside a
+    /// region, and sleepers would pass the lock on at one wake-up each.
+    fn lock(&self) -> MutexGuard<'_, Crew> {
+        for round in 0..if sync::TINY { 0 } else { 64 } {
+            if let Ok(crew) = self.crew.try_lock() {
+                return crew;
+            }
+            (0..1 << u32::min(round, 6)).for_each(|_| sync::yield_now());
+        }
+        lock(&self.crew)
+    }
+
     fn has_room(&self, era: u32) -> bool {
         self.era() == era && self.awake() + 1 < self.size()
     }
@@ -163,13 +175,13 @@ impl Roster {
 
     /// Takes the lowest empty seat, for a helper that is awake already.
     pub(super) fn sit(&self, era: u32) -> Option<u16> {
-        let mut crew = lock(&self.crew);
+        let mut crew = self.lock();
         self.has_room(era).then(|| self.take_seat(&mut crew))
     }
 
     /// Gives up a seat. A fence.
     pub(super) fn stand(&self, era: u32, seat: u16) {
-        let mut crew = lock(&self.crew);
+        let mut crew = self.lock();
         if self.era() == era {
             crew.vacant.push(Reverse(seat));
             self.awake.store(self.awake() - 1, Relaxed);
@@ -180,7 +192,7 @@ impl Roster {
 
     /// Tells every thread of the team to exit, without waiting. A stream's team stays empty.
     pub(crate) fn dismiss(&self) {
-        let mut crew = lock(&self.crew);
+        let mut crew = self.lock();
         let era = self.era().wrapping_add(1);
         self.era.store(era, Relaxed);
         self.awake.store(0, Relaxed);
@@ -200,7 +212,7 @@ impl Team {
         // Declared first, so that they are dropped after the lock is released.
         let (mut hold, mut _old) = (None, None);
         loop {
-            let mut crew = lock(&roster.crew);
+            let mut crew = roster.lock();
             let size = roster.size();
             if roster.era() != era {
                 return None;

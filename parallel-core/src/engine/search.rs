@@ -65,7 +65,9 @@ impl<'t> Search<'t> {
     /// Starts afresh after a visit to slot `index`.
     pub(super) fn restart(&mut self, index: u16) {
         (self.skip, self.suspect) = (Some(index), None);
-        (self.next_scan, self.interval) = (0, FIRST_INTERVAL);
+        // A large team takes longer to leave, and coming back meanwhile would hold it up.
+        let doublings = (self.team.roster.size() | 2).ilog2();
+        (self.next_scan, self.interval) = (0, FIRST_INTERVAL * u64::from(doublings));
     }
 
     /// Whether a region is being given time to finish by itself.
@@ -127,6 +129,10 @@ impl<'t> Search<'t> {
         {
             let state = slots[index].gate.state();
             uses = uses.wrapping_add(state.uses());
+            if state.is_overdue() && slots[index].terms().depth > 0 && self.team.roster.size() > 2 {
+                // Nested work is being taken, and no bell rings for that.
+                self.interval = FIRST_INTERVAL;
+            }
             let ticket = Ticket { index: index as u16, generation: state.generation() };
             if !(state.is_open() || state.is_sealed()) || !self.covers(ticket.index) {
                 continue;

@@ -17,7 +17,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Loops with less work than this for each thread, in nanoseconds, are short.
 const SHORT: u64 = 100_000;
-/// How long the owner of a short loop gives the others to finish their slices, in nanoseconds.
+/// The same for an uneven loop of more than two slices, whose threads wait longer for each other.
+const SHORT_UNEVEN: u64 = 10_000;
+/// How long the owner of a short loop gives the others to finish their slices, in nanoseconds
+/// for each doubling of the threads.
 const STEAL_AFTER: u64 = 1_000;
 
 /// A loop body with its type erased.
@@ -131,7 +134,8 @@ impl<'a> Slices<'a> {
     }
 
     fn is_short(&self) -> bool {
-        self.count > 1 && (1..SHORT * u64::from(self.threads)).contains(&self.work.into())
+        let short = if self.count > 2 && self.uneven { SHORT_UNEVEN } else { SHORT };
+        self.count > 1 && (1..short * u64::from(self.threads)).contains(&self.work.into())
     }
 
     /// The units of a slice.
@@ -214,8 +218,8 @@ impl<'a> Slices<'a> {
     /// Reports the owner's slice, and waits a little for the gate to close.
     fn others_finish(&self, slot: &Slot, pace: &mut Pace) -> bool {
         let mut state = slot.gate.report(self.generation, self.one_slice());
-        let until =
-            pace.last() + STEAL_AFTER + u64::from(self.work) / (32 * u64::from(self.threads));
+        let wait = STEAL_AFTER * u64::from(self.threads.ilog2());
+        let until = pace.last() + wait + u64::from(self.work) / (32 * u64::from(self.threads));
         // An item that takes longer than the wait is better taken now, or helped with.
         let until = if pace.rate() > STEAL_AFTER as f32 { 0 } else { until };
         while state.is_open() && !state.is_empty() && sync::now() < until {

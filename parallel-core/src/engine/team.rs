@@ -248,24 +248,24 @@ impl Team {
         &self.slots()[..self.used.load(Relaxed)]
     }
 
-    /// Reserves a slot: the one that this thread had last time, or else the lowest that is free.
+    /// Reserves a slot: the one that this thread had last time, or else the next that is free.
     #[inline]
     pub(super) fn reserve(&self, usual: u16) -> Option<Ticket> {
         let slot = self.used_slots().get(usize::from(usual));
         match slot.and_then(|slot| slot.gate.reserve()) {
             Some(generation) => Some(Ticket { index: usual, generation }),
-            None => self.reserve_lowest(),
+            None => self.reserve_after(usual.into()),
         }
     }
 
     #[cold]
-    fn reserve_lowest(&self) -> Option<Ticket> {
-        self.slots().iter().zip(0..).find_map(|(slot, index)| {
-            if self.used.load(Relaxed) <= usize::from(index) {
-                self.used.fetch_max(usize::from(index) + 1, Relaxed);
+    fn reserve_after(&self, usual: usize) -> Option<Ticket> {
+        (usual..self.used_slots().len()).chain(0..self.slots().len()).find_map(|index| {
+            if self.used.load(Relaxed) <= index {
+                self.used.fetch_max(index + 1, Relaxed);
             }
-            let generation = slot.gate.reserve()?;
-            Some(Ticket { index, generation })
+            let generation = self.slots()[index].gate.reserve()?;
+            Some(Ticket { index: index as u16, generation })
         })
     }
 
