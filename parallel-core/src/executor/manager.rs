@@ -11,6 +11,7 @@ use crate::backend::{Backend, BackendKind};
 use crate::engine::{Team, with_local};
 use crate::process::{self, State};
 use crate::settings;
+use crate::sync::MutexGuard;
 use crate::threads::{self, Group};
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -36,7 +37,8 @@ pub(crate) struct Directory {
     /// By manager and key.
     entries: BTreeMap<(u64, Key), Entry>,
     managers: u64,
-    shared: Option<Weak<dyn Any + Send + Sync>>,
+    /// The shared manager and its id, until its drop has terminated its executors.
+    shared: Option<(Weak<dyn Any + Send + Sync>, u64)>,
     force_terminate: bool,
 }
 
@@ -55,6 +57,10 @@ impl Directory {
         let entries = self.entries.range_mut(first(manager)..first(manager + 1));
         entries.map(|((_, key), entry)| (key, entry))
     }
+
+    fn keys(&mut self, manager: u64) -> Vec<Key> {
+        self.of(manager).map(|(key, _)| key.clone()).collect()
+    }
 }
 
 fn address(queue: &Arc<Queue>) -> usize {
@@ -63,7 +69,15 @@ fn address(queue: &Arc<Queue>) -> usize {
 
 /// Terminates the executors of `manager` under the keys that `choose` gives.
 fn terminate(manager: u64, choose: impl FnOnce(&mut Directory) -> Vec<Key>) {
-    let mut state = process::state();
+    terminate_under(process::state(), manager, choose);
+}
+
+/// Like [`terminate`], in one step with what the caller has done under the lock.
+fn terminate_under(
+    mut state: MutexGuard<'_, State>,
+    manager: u64,
+    choose: impl FnOnce(&mut Directory) -> Vec<Key>,
+) {
     let State { directory, threads, .. } = &mut *state;
     let keys = choose(directory).into_iter();
     let entries: Vec<Entry> =
@@ -141,9 +155,14 @@ impl<B: Backend> Manager<B> {
     pub fn shared() -> Arc<Self> {
         let mut state = process::state();
         let directory = &mut state.directory;
-        let Some(manager) = directory.shared.as_ref().and_then(Weak::upgrade) else {
+        let Some(manager) = directory.shared.as_ref().and_then(|(shared, _)| shared.upgrade())
+        else {
             let manager = Self::make(directory, true);
-            directory.shared = Some(Arc::downgrade(&manager) as _);
+            let shared = (Arc::downgrade(&manager) as _, manager.id);
+            if let Some((_, dying)) = directory.shared.replace(shared) {
+                // Its drop is under way on another thread, and we answer for its threads from now.
+                terminate_under(state, dying, |directory| directory.keys(dying));
+            }
             return manager;
         };
         drop(state);
@@ -240,7 +259,7 @@ impl<B: Backend> Manager<B> {
         terminate(self.id, |directory| {
             let keys: Vec<Key> = match name {
                 Some(name) => vec![Key::Named(name.into())],
-                None => directory.of(self.id).map(|(key, _)| key.clone()).collect(),
+                None => directory.keys(self.id),
             };
             let mut unheld = Vec::new();
             for key in keys.into_iter().filter(|key| !matches!(key, Key::Cleared(_))) {
@@ -256,12 +275,8 @@ impl<B: Backend> Manager<B> {
         count
     }
 
-    fn terminate_executors(&self) {
-        terminate(self.id, |directory| directory.of(self.id).map(|(key, _)| key.clone()).collect());
-    }
-
     pub fn terminate(&self) {
-        self.terminate_executors();
+        terminate(self.id, |directory| directory.keys(self.id));
         if self.shared && B::KIND != BackendKind::Off {
             Team::shared().roster.dismiss();
             if !with_local(|local| local.is_inside()) {
@@ -293,10 +308,11 @@ impl<B: Backend> Manager<B> {
 
 impl<B: Backend> Drop for Manager<B> {
     fn drop(&mut self) {
-        process::state().directory.shared.take_if(|shared| shared.strong_count() == 0);
-        if !(self.shared && self.force_terminate()) {
-            self.terminate_executors();
-        } else if self.blocking_terminate(None).is_err() {
+        terminate(self.id, |directory| {
+            directory.shared.take_if(|(_, id)| *id == self.id);
+            directory.keys(self.id)
+        });
+        if self.shared && self.force_terminate() && self.blocking_terminate(None).is_err() {
             self.terminate();
         }
     }
