@@ -118,6 +118,10 @@ impl Executor {
         T: Send + 'a,
     {
         let cells: Vec<_> = closures.into_iter().map(Cell::new).collect();
+        if cells.is_empty() && !self.is_terminated() {
+            // Waiting for room would use up the wake-up of a spawner that needs it.
+            return Ok(Vec::new());
+        }
         let tasks = cells.iter().map(|cell| {
             // SAFETY: only the lifetime changes. Below, without unwinding, we take back either
             // every closure or every result, so a cell that outlives this call borrows nothing.
