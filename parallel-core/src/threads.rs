@@ -93,9 +93,14 @@ impl Threads {
 pub(crate) fn hold_library() -> Arc<LibraryHold> {
     let held = process::state().threads.hold.upgrade();
     held.unwrap_or_else(|| {
-        let hold = Arc::new(LibraryHold::new());
-        process::state().threads.hold = Arc::downgrade(&hold);
-        hold
+        // Only one hold may be in use, or `reap` could drop another under the lock. One that has
+        // lost the race is dropped after the lock, being declared before it.
+        let new = Arc::new(LibraryHold::new());
+        let threads = &mut process::state().threads;
+        threads.hold.upgrade().unwrap_or_else(|| {
+            threads.hold = Arc::downgrade(&new);
+            Arc::clone(&new)
+        })
     })
 }
 
