@@ -4,7 +4,7 @@ use super::error::JoinError;
 use super::handle::Executor;
 use super::queue::spin_until;
 use crate::ambient::Ambient;
-use crate::sync::{AtomicBool, AtomicUsize, Condvar, Mutex};
+use crate::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
 use crate::unwind::{catch, contain, lock, wait};
 use crate::{engine, fork};
 use std::fmt;
@@ -70,12 +70,12 @@ impl<F: FnOnce() -> T + Send, T: Send> Run for Cell<F, T> {
         if let Some(running) = running {
             running.fetch_sub(1, Relaxed);
         }
-        self.completion.complete(result.map_err(JoinError::panicked));
+        self.completion.announce(self.completion.store(result.map_err(JoinError::panicked)));
     }
 
     fn cancel(&self) {
         let closure = self.take_closure();
-        self.completion.complete(Err(JoinError::CANCELLED));
+        self.completion.announce(self.completion.store(Err(JoinError::CANCELLED)));
         drop(closure);
     }
 }
@@ -87,9 +87,15 @@ impl<F: Send, T: Send> Outcome<T> for Cell<F, T> {
 }
 
 impl<T> Completion<T> {
-    fn complete(&self, result: Result<T, JoinError>) {
+    /// Returns with the lock held: once that is released the waiter may free what the result
+    /// borrows, which must not happen during a call that has the result as an argument.
+    fn store(&self, result: Result<T, JoinError>) -> MutexGuard<'_, Inner<T>> {
         let mut inner = lock(&self.inner);
         inner.result = Some(result);
+        inner
+    }
+
+    fn announce(&self, mut inner: MutexGuard<'_, Inner<T>>) {
         let (waker, asleep) = (inner.waker.take(), inner.asleep);
         drop(inner);
         self.done.store(true, Release);
