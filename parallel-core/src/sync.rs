@@ -17,7 +17,7 @@ pub(crate) const TINY: bool = false;
 #[inline]
 pub(crate) fn fence_after_rmw() {
     use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
-    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+    if cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(miri))) {
         // A locked instruction is a full fence already.
         compiler_fence(SeqCst);
     } else {
