@@ -1,10 +1,11 @@
 //! Working memory for loop bodies.
 
 use crate::engine::with_local;
+use crate::sync::{AtomicBool, Mutex, MutexGuard, const_fn};
 use crossbeam_utils::CachePadded;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{OnceLock, PoisonError, TryLockError};
 
 type Place<T> = CachePadded<Mutex<Option<T>>>;
 
@@ -32,13 +33,15 @@ fn check_out<T>(place: &Place<T>) -> Option<MutexGuard<'_, Option<T>>> {
 }
 
 impl<T, F: Fn() -> T> Scratch<T, F> {
-    /// Makes an empty set, whose values will come from `make`.
-    pub const fn new(make: F) -> Self {
-        Self {
-            make,
-            shelves: [const { OnceLock::new() }; 24],
-            search: Mutex::new(()),
-            searching: AtomicBool::new(false),
+    const_fn! {
+        /// Makes an empty set, whose values will come from `make`.
+        pub fn new(make: F) -> Self {
+            Self {
+                make,
+                shelves: [const { OnceLock::new() }; 24],
+                search: Mutex::new(()),
+                searching: AtomicBool::new(false),
+            }
         }
     }
 
