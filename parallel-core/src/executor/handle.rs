@@ -138,8 +138,9 @@ impl Executor {
             closure: cells.iter().map(|cell| cell.take_closure()).collect(),
             reason,
         })?;
-        let results = results.into_iter().collect::<Result<_, _>>();
-        Ok(results.unwrap_or_else(|error| {
+        let mut rest = results.into_iter();
+        Ok(rest.by_ref().collect::<Result<_, _>>().unwrap_or_else(|error| {
+            rest.for_each(|result| unwind::contain(|| drop(result)));
             std::panic::resume_unwind(error.into_panic().expect("nobody can cancel it"))
         }))
     }
