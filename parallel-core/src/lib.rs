@@ -3,8 +3,17 @@
 //! Programs use that crate, which documents these functions. This one serves it and its backends,
 //! and changes with them.
 
-#[cfg_attr(parallel_model, path = "../../loom-tests/src/sync.rs")]
+// A model leaves the platform's code unused, and makes constants so small that lints object.
+#![cfg_attr(parallel_model, allow(dead_code, unused_imports, clippy::all))]
+
+#[cfg(not(parallel_model))]
 mod sync;
+/// A package that models this source brings its own.
+#[cfg(parallel_model)]
+#[warn(clippy::all)]
+pub mod sync {
+    include!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/sync.rs"));
+}
 
 mod ambient;
 mod backend;

@@ -1,0 +1,68 @@
+//! No wake-up is lost. The bodies here wait for one another, so a lost one is a deadlock.
+
+use crate::backends::{Bundled, System, stir};
+use crate::harness::{Meeting, model};
+use loom_tests::{Backend, join, scope};
+
+/// A join whose halves must run at the same time.
+pub fn join_at<B: Backend>(meeting: &Meeting) {
+    join::<B, _, _>(|| meeting.attend(), || meeting.attend());
+}
+
+/// Has a helper start a nested join, with which only the waiting caller can help.
+fn nested_join_on_a_helper<B: Backend>() {
+    let (outer, inner) = (Meeting::of(2), Meeting::of(2));
+    join::<B, _, _>(|| outer.attend(), || (outer.attend(), join_at::<B>(&inner)));
+}
+
+/// Fails if `Roster::stand` or `Gate::reserve` has no fence, or `Helper::serve` no last scan.
+#[test]
+fn a_helper_that_is_falling_asleep_misses_no_region() {
+    model::<Bundled, _>(2, 2, || {
+        stir();
+        join_at::<Bundled>(&Meeting::of(2));
+    });
+}
+
+/// Fails if `Helper::recruit` ignores `is_unattended`.
+#[test]
+fn a_watcher_that_starts_work_hands_the_watch_over() {
+    model::<Bundled, _>(3, 1, || {
+        let meeting = Meeting::of(3);
+        join::<Bundled, _, _>(|| join_at::<Bundled>(&meeting), || meeting.attend());
+    });
+}
+
+/// Fails if `visit` does not rouse the sleeper.
+#[test]
+fn the_last_helper_to_leave_wakes_the_caller() {
+    model::<Bundled, _>(2, 3, || join_at::<Bundled>(&Meeting::of(2)));
+}
+
+/// Fails if `doze` has no fence or no scan, or `announce` rouses nobody.
+#[test]
+fn a_dozing_caller_wakes_for_a_nested_region() {
+    model::<Bundled, _>(2, 2, nested_join_on_a_helper::<Bundled>);
+}
+
+/// Fails if a team's threads do not linger, or `Reserved::lead` does not rouse them.
+#[test]
+fn a_team_stays_for_nested_regions_and_wakes_at_the_end() {
+    model::<System, _>(2, 2, || {
+        join::<System, _, _>(|| join_at::<System>(&Meeting::of(2)), || ());
+    });
+}
+
+/// Fails if `Gate::reopen` has no fence, or `Scope::spawn` does not call it.
+#[test]
+fn a_scope_that_reopens_gets_help_again() {
+    model::<Bundled, _>(2, 2, || {
+        let meetings = [Meeting::of(2), Meeting::of(2)];
+        scope::<Bundled, _>(|scope| {
+            for meeting in &meetings {
+                scope.spawn(|_| meeting.attend());
+                meeting.attend();
+            }
+        });
+    });
+}
