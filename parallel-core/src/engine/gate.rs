@@ -320,3 +320,40 @@ impl Porch {
         u64::from(word as u32) | u64::from(progress.parts) << 32 | u64::from(progress.of) << 48
     }
 }
+
+#[cfg(all(test, not(parallel_model)))]
+mod tests {
+    use super::*;
+
+    fn open_gate() -> (Gate, u32) {
+        let gate = Gate::new();
+        let generation = gate.reserve().unwrap();
+        gate.publish(generation, true);
+        (gate, generation)
+    }
+
+    #[test]
+    fn a_gate_admits_only_the_generation_that_is_open() {
+        let (gate, first) = open_gate();
+        assert!(gate.seal(first) && !gate.enter(first));
+        gate.release(first);
+        let second = gate.reserve().unwrap();
+        gate.publish(second, true);
+        assert!(!gate.enter(first) && gate.enter(second));
+    }
+
+    #[test]
+    fn a_gate_closes_with_the_last_part_however_many_come_through_a_porch() {
+        for members in 1..=12 {
+            let ((gate, generation), porch) = (open_gate(), Porch::new());
+            let part = Progress::part_of(members + 1);
+            for _ in 0..=members {
+                assert!(porch.enter(7, || gate.enter(generation)) == Some(Way::Porch));
+            }
+            (0..members).for_each(|_| assert!(porch.leave(part).is_none()));
+            let state = gate.leave(generation, porch.leave(Progress::NONE).unwrap());
+            assert!(state.is_empty() && state.is_open());
+            assert!(gate.report(generation, part).is_vacated());
+        }
+    }
+}

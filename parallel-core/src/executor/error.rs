@@ -61,11 +61,23 @@ pub enum Refusal {
 
 /// A refused task, with its closure.
 pub struct SpawnError<F> {
-    pub(super) closure: F,
-    pub(super) reason: Refusal,
+    /// The lock only makes the error `Sync`.
+    closure: Mutex<F>,
+    reason: Refusal,
 }
 
 impl<F> SpawnError<F> {
+    pub(super) fn new(closure: F, reason: Refusal) -> Self {
+        Self { closure: Mutex::new(closure), reason }
+    }
+
+    pub(super) fn map<G>(self, f: impl FnOnce(F) -> G) -> SpawnError<G> {
+        SpawnError::new(
+            f(self.closure.into_inner().unwrap_or_else(PoisonError::into_inner)),
+            self.reason,
+        )
+    }
+
     /// Why it was refused.
     pub fn reason(&self) -> &Refusal {
         &self.reason
@@ -73,7 +85,7 @@ impl<F> SpawnError<F> {
 
     /// The closure, which has not run.
     pub fn into_inner(self) -> F {
-        self.closure
+        self.closure.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -76,7 +76,7 @@ impl Executor {
                 forks: fork::count(),
                 spent: false,
             }),
-            Err(reason) => Err(SpawnError { closure: cell.take_closure(), reason }),
+            Err(reason) => Err(SpawnError::new(cell.take_closure(), reason)),
         }
     }
 
@@ -92,9 +92,7 @@ impl Executor {
     pub fn run<F: FnOnce() -> T + Send, T: Send>(&self, f: F) -> Result<T, SpawnError<F>> {
         match self.run_all([f]) {
             Ok(mut results) => Ok(results.remove(0)),
-            Err(SpawnError { mut closure, reason }) => {
-                Err(SpawnError { closure: closure.remove(0), reason })
-            }
+            Err(error) => Err(error.map(|mut closures| closures.remove(0))),
         }
     }
 
@@ -134,9 +132,8 @@ impl Executor {
             }
             Ok(cells.iter().map(|cell| cell.state().wait()).collect::<Vec<_>>())
         });
-        let results = results.map_err(|reason| SpawnError {
-            closure: cells.iter().map(|cell| cell.take_closure()).collect(),
-            reason,
+        let results = results.map_err(|reason| {
+            SpawnError::new(cells.iter().map(|cell| cell.take_closure()).collect(), reason)
         })?;
         let mut rest = results.into_iter();
         Ok(rest.by_ref().collect::<Result<_, _>>().unwrap_or_else(|error| {
