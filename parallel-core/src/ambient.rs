@@ -26,7 +26,18 @@ impl Ambient {
         let _restore = Defer(|| own.install());
         self.float_mode.install();
         #[cfg(feature = "tracing")]
-        let f = || tracing::dispatcher::with_default(&self.trace.0, || self.trace.1.in_scope(f));
+        if self.is_traced() {
+            return tracing::dispatcher::with_default(&self.trace.0, || self.trace.1.in_scope(f));
+        }
         f()
+    }
+
+    /// Whether the caller or this thread has a subscriber. Setting one gives every thread that
+    /// asks for it a thread-local with a destructor, which keeps a plugin loaded.
+    #[cfg(feature = "tracing")]
+    fn is_traced(&self) -> bool {
+        let is_real =
+            |dispatch: &tracing::Dispatch| !dispatch.is::<tracing::subscriber::NoSubscriber>();
+        is_real(&self.trace.0) || tracing::dispatcher::get_default(is_real)
     }
 }

@@ -26,6 +26,25 @@ pub fn excluded<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
+/// Threads inside [`postponed`]. Changed only while forks are excluded.
+static POSTPONING: AtomicU32 = AtomicU32::new(0);
+
+/// Runs `f`, which a child should not inherit half done, such as loading a library.
+///
+/// `f` may wait for the loader's lock, which a forking thread may hold. So it runs under no lock
+/// of ours, and a fork waits for it only for some seconds. It must take no lock that another fork
+/// handler takes.
+pub fn postponed<R>(f: impl FnOnce() -> R) -> R {
+    excluded(|| POSTPONING.fetch_add(1, Relaxed));
+    let forks = count();
+    let _done = crate::unwind::Defer(|| {
+        if count() == forks {
+            excluded(|| POSTPONING.fetch_sub(1, Relaxed));
+        }
+    });
+    f()
+}
+
 #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
 pub(crate) use handlers::{after_in_child, after_in_parent, before};
 
@@ -41,7 +60,13 @@ mod handlers {
     }
 
     pub(crate) extern "C" fn before() {
-        HELD.set(Some(ManuallyDrop::new(process::state())));
+        let mut state = process::state();
+        for _ in (0..5000).take_while(|_| super::POSTPONING.load(super::Relaxed) > 0) {
+            drop(state);
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            state = process::state();
+        }
+        HELD.set(Some(ManuallyDrop::new(state)));
     }
 
     pub(crate) extern "C" fn after_in_parent() {
@@ -53,6 +78,7 @@ mod handlers {
     /// The process must have no other thread.
     pub(crate) unsafe extern "C" fn after_in_child() {
         super::COUNT.fetch_add(1, super::Relaxed);
+        super::POSTPONING.store(0, super::Relaxed);
         if let Some(mut state) = HELD.take().map(ManuallyDrop::into_inner) {
             state.threads.forget_all();
         }

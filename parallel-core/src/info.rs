@@ -1,7 +1,7 @@
 //! A snapshot of the threading in this process, for bug reports.
 
-use crate::backend::{Backend, BackendKind};
-use crate::settings::ThreadRule;
+use crate::backend::{Backend, BackendKind, InitError};
+use crate::settings::{self, ThreadRule};
 use crate::{engine, os, process};
 use std::fmt;
 use std::path::PathBuf;
@@ -12,6 +12,8 @@ use std::path::PathBuf;
 pub struct Info {
     /// The backend.
     pub backend: BackendKind,
+    /// Why the backend cannot run loops, if it cannot.
+    pub error: Option<InitError>,
     /// The most threads that a loop started by the caller may use.
     pub threads: usize,
     /// The rule that set that count.
@@ -39,13 +41,18 @@ pub fn openmp_runtimes() -> Vec<PathBuf> {
 
 /// Takes the snapshot. It starts no thread.
 pub fn info<B: Backend>() -> Info {
-    let (threads, thread_rule) = (engine::threads::<B>(), engine::thread_rule::<B>());
+    let error = B::init().err();
+    let (threads, thread_rule) = match error {
+        None => (engine::threads::<B>(), engine::thread_rule::<B>()),
+        Some(_) => settings::resolve::<B>(),
+    };
     let openmp_runtimes = openmp_runtimes();
     let _hold;
     let mut state = process::state();
     _hold = state.threads.reap();
     Info {
         backend: B::KIND,
+        error,
         threads,
         thread_rule,
         live_threads: state.threads.len(),
@@ -57,6 +64,9 @@ pub fn info<B: Backend>() -> Info {
 impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "backend: {}", self.backend)?;
+        if let Some(error) = &self.error {
+            writeln!(f, "error: {error}")?;
+        }
         writeln!(f, "threads: {}, set by {}", self.threads, self.thread_rule)?;
         writeln!(f, "live threads: {}", self.live_threads)?;
         writeln!(f, "executors: {:?}", self.executors)?;

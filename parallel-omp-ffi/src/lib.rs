@@ -6,32 +6,54 @@
 //! whose threads help with that loop and everything nested in it.
 
 mod library;
+mod quirks;
 mod runtime;
+mod workers;
 
-use parallel_core::os::{self, ThreadId};
+use parallel_core::os::{self, Mask, ThreadId};
 use parallel_core::{Backend, BackendKind, InitError, fork};
 use runtime::Runtime;
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
 
 /// The backend that lends the threads of an OpenMP team.
 #[derive(Debug)]
 pub struct OpenMp;
 
-/// A thread of the runtime that has run our loops, and the thread whose team it first did so in.
-struct Worker {
+/// What is known of a thread that starts loops, until the next fork.
+#[derive(Clone, Copy)]
+struct Caller {
     id: ThreadId,
-    leader: ThreadId,
+    forks: u32,
+    /// See [`Runtime::strands`].
+    stranded: bool,
+    /// The runtime may keep workers for this thread's loops.
+    has_led: bool,
 }
 
-fn with_workers<R>(f: impl FnOnce(&mut Vec<Worker>) -> R) -> R {
-    static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
-    fork::excluded(|| f(&mut WORKERS.lock().unwrap_or_else(PoisonError::into_inner)))
-}
+thread_local!(static CALLER: Cell<Option<Caller>> = const { Cell::new(None) });
 
-thread_local! {
-    /// Set while the runtime may keep workers for this thread's loops.
-    static LEADER: Cell<Option<ThreadId>> = const { Cell::new(None) };
+impl Caller {
+    #[inline]
+    fn known() -> Option<Self> {
+        CALLER.get().filter(|caller| caller.forks == fork::count())
+    }
+
+    #[inline]
+    fn get(runtime: &Runtime) -> Self {
+        Self::known().unwrap_or_else(|| Self::introduce(runtime))
+    }
+
+    #[cold]
+    fn introduce(runtime: &Runtime) -> Self {
+        let id = ThreadId::current();
+        let stranded = runtime.strands(id);
+        if !stranded {
+            runtime.introduce_thread();
+        }
+        let caller = Self { id, forks: fork::count(), stranded, has_led: false };
+        CALLER.set(Some(caller));
+        caller
+    }
 }
 
 #[inline]
@@ -39,24 +61,9 @@ fn runtime() -> &'static Runtime {
     Runtime::get().unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// Notes a worker at its first loop. It has inherited the affinity of a leader that may be pinned.
-#[cold]
-fn adopt(runtime: &Runtime, leader: ThreadId) {
-    if !runtime.binds_threads() {
-        os::use_all_cpus();
-    }
-    with_workers(|workers| {
-        if workers.len() == workers.capacity() {
-            workers.retain(|worker| worker.id.is_alive());
-        }
-        let id = ThreadId::current();
-        workers.push(Worker { id, leader });
-    });
-}
-
 impl Backend for OpenMp {
     const KIND: BackendKind = BackendKind::System;
-    const VARIABLE: Option<&'static str> = Some("OMP_NUM_THREADS");
+    const VARIABLE: Option<&'static str> = Some(quirks::THREADS);
 
     fn init() -> Result<(), InitError> {
         Runtime::get().map(|_| ())
@@ -64,35 +71,46 @@ impl Backend for OpenMp {
 
     #[inline]
     fn threads() -> Option<usize> {
-        runtime().threads()
+        let runtime = runtime();
+        if Caller::get(runtime).stranded { Some(1) } else { runtime.threads() }
     }
 
     fn team(threads: usize, lead: &mut dyn FnMut(), help: &(dyn Fn(usize) + Sync)) {
         let runtime = runtime();
-        let leader = LEADER.get().unwrap_or_else(ThreadId::current);
-        LEADER.set(Some(leader));
-        runtime.region(threads, lead, &move |seat| {
+        let caller = Caller::get(runtime);
+        let help = move |seat| {
             if parallel_core::adopt_thread() {
-                adopt(runtime, leader);
+                // It has inherited the affinity of a leader that may be pinned.
+                if !runtime.binds_threads() {
+                    os::use_all_cpus();
+                }
+                workers::add(caller.id);
             }
             help(seat);
-        });
+        };
+        if caller.has_led {
+            return runtime.region(threads, lead, &help);
+        }
+        CALLER.set(Some(Caller { has_led: true, ..caller }));
+        // With `OMP_PROC_BIND`, a runtime pins a thread in the first region that it leads.
+        let mask = Mask::of_thread();
+        let mut lead = || {
+            mask.install();
+            lead();
+        };
+        runtime.region(threads, &mut lead, &help);
     }
 
     fn release() {
-        if let Some((leader, runtime)) = LEADER.get().zip(Runtime::existing())
-            && runtime.pause()
+        if let Some(caller) = Caller::known().filter(|caller| caller.has_led)
+            && runtime().pause()
         {
-            LEADER.set(None);
-            with_workers(|workers| workers.retain(|worker| worker.leader != leader));
+            CALLER.set(Some(Caller { has_led: false, ..caller }));
+            workers::dismissed(caller.id);
         }
     }
 
     fn settle() -> usize {
-        with_workers(|workers| {
-            workers.retain(|worker| worker.id.is_alive());
-            workers.shrink_to_fit();
-            workers.len()
-        })
+        Runtime::existing().map_or(0, |runtime| workers::settle(runtime.pools_end_with_leaders()))
     }
 }

@@ -1,12 +1,14 @@
 //! The process's OpenMP runtime: finding it, and safe calls into it.
 
-use crate::library;
+use crate::{library, quirks};
 use libloading::os::unix::Library;
-use parallel_core::{InitError, fork, os};
+use parallel_core::os::{self, ThreadId};
+use parallel_core::{InitError, MAX_THREADS, fork, parse_count};
 use std::cell::Cell;
 use std::env;
 use std::ffi::{OsString, c_int, c_uint, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 type Region = unsafe extern "C" fn(*mut c_void);
 type Query = extern "C" fn() -> c_int;
@@ -16,6 +18,7 @@ pub(crate) struct Runtime {
     parallel: unsafe extern "C" fn(Region, *mut c_void, c_uint, c_uint),
     thread_number: Query,
     max_threads: Query,
+    processors: Query,
     active_level: Query,
     max_active_levels: Query,
     proc_bind: Query,
@@ -23,10 +26,13 @@ pub(crate) struct Runtime {
     pause: Option<extern "C" fn(c_int) -> c_int>,
     /// LLVM's or Intel's runtime, and not libgomp.
     is_llvm: bool,
-    /// What `omp_get_max_threads` gives until the program calls `omp_set_num_threads`.
-    default_threads: usize,
-    /// The forks that had happened when we loaded it, if we did.
-    loaded_after: Option<u32>,
+    /// What `omp_get_max_threads` gives until the program calls `omp_set_num_threads`. 0 until the
+    /// runtime has been asked.
+    default_threads: AtomicUsize,
+    /// We loaded it, so nobody had used it before.
+    fresh: bool,
+    /// The forks that had happened when we found it.
+    forks: u32,
 }
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
@@ -44,9 +50,17 @@ impl Runtime {
 
     #[cold]
     fn init() -> Result<&'static Self, InitError> {
-        // With `OMP_PROC_BIND` or `OMP_PLACES`, loading libgomp pins the thread that does it.
-        let runtime = os::keeping_affinity(Self::find)?;
-        Ok(fork::excluded(|| RUNTIME.get_or_init(|| runtime)))
+        let runtime = fork::postponed(|| {
+            // With `OMP_PROC_BIND` or `OMP_PLACES`, loading libgomp pins the thread that does it.
+            let runtime = os::keeping_affinity(Self::find)?;
+            if !runtime.is_llvm {
+                quirks::prepare_thread_exit();
+            }
+            Ok(RUNTIME.get_or_init(|| runtime))
+        })?;
+        // A fork must not wait for this: libomp's fork handler takes a lock that it needs.
+        runtime.introduce_thread();
+        Ok(runtime)
     }
 
     fn find() -> Result<Self, InitError> {
@@ -85,45 +99,81 @@ impl Runtime {
             };
         }
         let fork_call: Result<*const (), _> = function!(c"__kmpc_fork_call");
-        let max_threads: Query = function!(c"omp_get_max_threads")?;
-        let default_threads = if fresh {
-            max_threads() as usize
-        } else {
-            let value = env::var("OMP_NUM_THREADS").unwrap_or_default();
-            let threads = parallel_core::parse_count("OMP_NUM_THREADS", &value);
-            threads.filter(|&threads| threads > 0).unwrap_or_else(os::allowed_cpus)
-        };
         Ok(Self {
             parallel: function!(c"GOMP_parallel")?,
             thread_number: function!(c"omp_get_thread_num")?,
-            max_threads,
+            max_threads: function!(c"omp_get_max_threads")?,
+            processors: function!(c"omp_get_num_procs")?,
             active_level: function!(c"omp_get_active_level")?,
             max_active_levels: function!(c"omp_get_max_active_levels")?,
             proc_bind: function!(c"omp_get_proc_bind")?,
             pause: function!(c"omp_pause_resource_all").ok(),
             is_llvm: fork_call.is_ok(),
-            default_threads,
-            loaded_after: fresh.then(fork::count),
+            default_threads: AtomicUsize::new(0),
+            fresh,
+            forks: fork::count(),
         })
     }
 
-    /// Whether libgomp may have a pool for this thread whose workers were lost in a fork. A region
-    /// or a pause would wait for them for ever.
-    #[inline]
-    fn is_stranded(&self) -> bool {
-        let forks = fork::count();
-        forks > 0 && !self.is_llvm && self.loaded_after != Some(forks) && fork::is_forking_thread()
+    /// Whether the runtime may count on threads that were lost in a fork, and so would hang the
+    /// calling thread in a region or a pause. libgomp never notices a fork, and has a pool for each
+    /// leader. libomp resets itself, if its handler ran.
+    pub(crate) fn strands(&self, caller: ThreadId) -> bool {
+        let forks = fork::count() - self.forks;
+        if self.is_llvm {
+            return forks > quirks::forks_seen();
+        }
+        // Only the kernel knows of a fork that came before this code was loaded.
+        (forks > 0 || !self.fresh) && (fork::is_forking_thread() || caller.has_forked())
+    }
+
+    /// Makes the calling thread's first call. libomp then sets itself up, if it has not in this
+    /// process, and resets that thread's affinity.
+    pub(crate) fn introduce_thread(&self) {
+        let ask = || (self.max_threads)() as usize;
+        let threads = if self.is_llvm {
+            os::keeping_affinity(|| quirks::with_usable_count(ask))
+        } else {
+            ask()
+        };
+        if self.default_threads.load(Relaxed) == 0 {
+            let default = self.default_given(threads).max(1);
+            let first = self.default_threads.compare_exchange(0, default, Relaxed, Relaxed);
+            if first.is_ok() && self.is_llvm {
+                quirks::watch_forks();
+            }
+        }
+    }
+
+    /// The runtime's default team size, given the present one. If others loaded it, they may have
+    /// set a limit already.
+    fn default_given(&self, present: usize) -> usize {
+        let variable = env::var(quirks::THREADS).ok().filter(|value| !value.trim().is_empty());
+        match variable.map(|value| parse_count(quirks::THREADS, &value)) {
+            _ if self.fresh => present,
+            Some(Some(threads @ 1..=MAX_THREADS)) => threads,
+            // Each runtime has its own reading of a value that we skip.
+            Some(_) => present,
+            // Unless it binds threads, libgomp counts the calling thread's processors anew.
+            None if self.is_llvm || self.binds_threads() => (self.processors)() as usize,
+            None => os::allowed_cpus(),
+        }
+    }
+
+    /// Whether each thread that leads teams has its own workers, which exit when it does.
+    pub(crate) fn pools_end_with_leaders(&self) -> bool {
+        !self.is_llvm
     }
 
     /// The size of a team started here, if something other than the defaults decides it.
     #[inline]
     pub(crate) fn threads(&self) -> Option<usize> {
         let level = (self.active_level)();
-        if self.is_stranded() || (level > 0 && level >= (self.max_active_levels)()) {
+        if level > 0 && level >= (self.max_active_levels)() {
             return Some(1);
         }
         let threads = (self.max_threads)() as usize;
-        (threads != self.default_threads).then(|| threads.clamp(1, parallel_core::MAX_THREADS))
+        (threads != self.default_threads.load(Relaxed)).then(|| threads.clamp(1, MAX_THREADS))
     }
 
     /// Whether the user has told the runtime where to place its threads.
@@ -170,7 +220,8 @@ impl Runtime {
     /// The pause is a soft one: after a hard one, libomp crashes in other code's next `omp critical`.
     pub(crate) fn pause(&self) -> bool {
         const SOFT: c_int = 1;
-        let safe = !self.is_stranded() && (self.active_level)() == 0;
-        safe && self.pause.is_some_and(|pause| pause(SOFT) == 0) && !self.is_llvm
+        (self.active_level)() == 0
+            && self.pause.is_some_and(|pause| pause(SOFT) == 0)
+            && !self.is_llvm
     }
 }

@@ -20,7 +20,7 @@ pub fn init() -> Result<(), InitError> {
 ///
 /// The first of these decides it, and [`with_threads`] or an executor may narrow it:
 ///
-/// 1. [`set_threads`] and, on `system`, `omp_set_num_threads`; the smaller if both were called
+/// 1. [`set_threads`] and, on `system`, a change made by `omp_set_num_threads`; the smaller of the two
 /// 2. `PARALLEL_NUM_THREADS`
 /// 3. `RAYON_NUM_THREADS` on `bundled`, or `OMP_NUM_THREADS` on `system`
 /// 4. the smaller of the affinity mask and the CPU quota, as they were when this code was loaded
@@ -77,6 +77,8 @@ pub fn hot<R>(f: impl FnOnce() -> R) -> R {
 }
 
 /// A snapshot of the backend, the threads, the executors and the OpenMP runtimes in this process.
+///
+/// It starts no thread, and reports an error of [`init`] rather than panicking.
 ///
 /// ```
 /// println!("{}", parallel::info());

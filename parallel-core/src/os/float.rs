@@ -21,19 +21,38 @@ impl FloatMode {
 
 cfg_if::cfg_if! {
     if #[cfg(all(target_arch = "x86_64", not(miri)))] {
+        /// MXCSR, and above it the x87 control word, from which C libraries read the rounding.
         #[inline]
         fn read() -> usize {
             const STATUS_FLAGS: u32 = 0x3f;
-            let mut csr = 0u32;
-            // SAFETY: stores the register into a local.
-            unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut csr, options(nostack, preserves_flags)) };
-            (csr & !STATUS_FLAGS) as usize
+            let (mut csr, mut x87) = (0u32, 0u16);
+            // SAFETY: stores the registers into locals.
+            unsafe {
+                std::arch::asm!(
+                    "stmxcsr [{}]",
+                    "fnstcw [{}]",
+                    in(reg) &raw mut csr,
+                    in(reg) &raw mut x87,
+                    options(nostack, preserves_flags),
+                );
+            }
+            (csr & !STATUS_FLAGS) as usize | usize::from(x87) << 16
         }
 
         fn write(bits: usize) {
-            let csr = bits as u32;
-            // SAFETY: the bits were read from this register, on the thread whose code runs next.
-            unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const csr, options(nostack)) };
+            let (csr, x87) = (u32::from(bits as u16), (bits >> 16) as u16);
+            // SAFETY: the bits were read from these registers, on the thread whose code runs next.
+            // Pending x87 exceptions are cleared, so that unmasking one does not raise it.
+            unsafe {
+                std::arch::asm!(
+                    "ldmxcsr [{}]",
+                    "fnclex",
+                    "fldcw [{}]",
+                    in(reg) &raw const csr,
+                    in(reg) &raw const x87,
+                    options(nostack),
+                );
+            }
         }
     } else if #[cfg(all(target_arch = "aarch64", not(miri)))] {
         #[inline]

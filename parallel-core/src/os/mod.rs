@@ -26,13 +26,13 @@ cfg_if::cfg_if! {
 pub use cache::prefetch;
 pub(crate) use float::FloatMode;
 pub(crate) use platform::Thread;
-pub use platform::{ThreadId, in_shared_library, keeping_affinity, loaded_libraries, use_all_cpus};
+pub use platform::{Mask, ThreadId, in_shared_library, stack_depth};
 
 use std::sync::OnceLock;
 
 /// The processors of this process.
 pub(crate) struct Cpus {
-    mask: platform::Mask,
+    mask: Mask,
     /// How many the affinity mask allows.
     pub(crate) allowed: usize,
     /// How many of those the CPU quota can keep busy.
@@ -44,12 +44,13 @@ pub(crate) struct Cpus {
 pub(crate) fn cpus() -> &'static Cpus {
     static CPUS: OnceLock<Cpus> = OnceLock::new();
     CPUS.get_or_init(|| {
-        let own = platform::Mask::of_thread().ids().count();
-        let mask = platform::Mask::of_process();
+        let mask = Mask::of_process();
         let allowed = mask.ids().count().max(1);
-        // This is the smaller of the quota and the calling thread's own mask.
-        let available = std::thread::available_parallelism().map_or(1, usize::from);
-        let usable = if available < own { available } else { allowed };
+        // The quota can only be read together with the calling thread's mask.
+        let usable = keeping_affinity(|| {
+            mask.install();
+            std::thread::available_parallelism().map_or(1, usize::from).min(allowed)
+        });
         Cpus { mask, allowed, usable }
     })
 }
@@ -65,4 +66,23 @@ pub(crate) fn pin(index: usize) {
     if let Some(id) = cpus.mask.ids().nth(index % cpus.allowed) {
         core_affinity::set_for_current(core_affinity::CoreId { id });
     }
+}
+
+/// Lets a new worker use all of the process's processors, whichever thread started it.
+pub fn use_all_cpus() {
+    cpus().mask.install();
+}
+
+/// Runs `f` and undoes whatever it does to the calling thread's affinity.
+pub fn keeping_affinity<R>(f: impl FnOnce() -> R) -> R {
+    let mask = Mask::of_thread();
+    let result = f();
+    mask.install();
+    result
+}
+
+/// The paths of the shared libraries in this process, in the order they were loaded.
+pub(crate) fn loaded_libraries() -> Vec<std::path::PathBuf> {
+    // A child would inherit glibc's lock on the list, and hang when it loads a library.
+    crate::fork::excluded(platform::loaded_libraries)
 }

@@ -52,6 +52,11 @@ impl ThreadId {
         Self(std::thread::current().id())
     }
 
+    /// Whether this thread made its process by a fork, which this platform does not tell.
+    pub fn has_forked(self) -> bool {
+        false
+    }
+
     /// Whether the thread may still exist, which this platform cannot rule out.
     pub fn is_alive(self) -> bool {
         true
@@ -59,10 +64,11 @@ impl ThreadId {
 }
 
 /// The processors that a thread may use.
-pub(super) struct Mask(Vec<usize>);
+pub struct Mask(Vec<usize>);
 
 impl Mask {
-    pub(super) fn of_thread() -> Self {
+    /// The calling thread's.
+    pub fn of_thread() -> Self {
         let cores = core_affinity::get_core_ids().unwrap_or_default();
         Self(cores.iter().map(|core| core.id).collect())
     }
@@ -74,14 +80,22 @@ impl Mask {
     pub(super) fn ids(&self) -> impl Iterator<Item = usize> {
         self.0.iter().copied()
     }
+
+    /// Does nothing: threads do not inherit their starter's affinity here.
+    pub fn install(&self) {}
 }
 
-/// Does nothing: threads do not inherit their starter's affinity here.
-pub fn use_all_cpus() {}
-
-/// Runs `f`.
-pub fn keeping_affinity<R>(f: impl FnOnce() -> R) -> R {
-    f()
+/// The bytes of its stack that the calling thread is using, where the platform tells.
+#[inline(never)]
+pub fn stack_depth() -> Option<usize> {
+    #[cfg(all(target_vendor = "apple", not(any(miri, parallel_model))))]
+    {
+        // SAFETY: the calling thread exists.
+        let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
+        top.addr().checked_sub(std::hint::black_box(&raw const top).addr())
+    }
+    #[cfg(not(all(target_vendor = "apple", not(any(miri, parallel_model)))))]
+    None
 }
 
 /// Whether this code may be in a shared library, which this platform does not rule out.

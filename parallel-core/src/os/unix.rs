@@ -26,6 +26,12 @@ pub(super) fn object_at(address: *const c_void) -> Option<libc::Dl_info> {
     unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
 }
 
+/// The program or shared library that contains this code.
+pub(super) fn this_object() -> Option<libc::Dl_info> {
+    // Using the constructor's address also keeps a static library's user from leaving it out.
+    object_at((&raw const ON_LOAD).cast())
+}
+
 /// A reference to the shared library that contains this code, which keeps it mapped.
 ///
 /// Making and dropping one takes the loader's lock, so no lock of ours may be held then.
@@ -38,7 +44,7 @@ unsafe impl Sync for LibraryHold {}
 
 impl LibraryHold {
     pub(crate) fn new() -> Self {
-        let library = super::in_shared_library().then(|| object_at(on_load as *const c_void));
+        let library = super::in_shared_library().then(this_object);
         Self(library.flatten().and_then(|library| {
             // SAFETY: the name is the loader's own, and `RTLD_NOLOAD` runs no constructor.
             NonNull::new(unsafe {

@@ -1,11 +1,11 @@
-//! Linux: threads that leave nothing behind, affinity masks and the list of loaded libraries.
+//! Threads that leave nothing behind, and what the kernel knows of other people's threads.
 
-use super::unix::{clock, object_at};
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
-use std::mem::{MaybeUninit, size_of, zeroed};
-use std::os::unix::{ffi::OsStrExt, thread::JoinHandleExt};
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use super::in_shared_library;
+use crate::os::unix::clock;
+use std::cell::Cell;
+use std::ffi::{CString, c_void};
+use std::mem::{MaybeUninit, zeroed};
+use std::os::unix::thread::JoinHandleExt;
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -95,6 +95,19 @@ impl ThreadId {
         Self(unsafe { libc::syscall(libc::SYS_gettid) })
     }
 
+    /// Whether this thread made its process by a `fork` that no `exec` has followed.
+    pub fn has_forked(self) -> bool {
+        const PF_FORKNOEXEC: u32 = 0x40;
+        let flags = || {
+            // The fields follow the program's name, which may be any bytes.
+            let stat = std::fs::read("/proc/self/stat").ok()?;
+            let fields = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+            fields.split_whitespace().nth(6)?.parse::<u32>().ok()
+        };
+        self.0 as u32 == std::process::id()
+            && flags().is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+    }
+
     /// Whether the thread still exists in this process.
     pub fn is_alive(self) -> bool {
         // SAFETY: signal 0 only tests for existence.
@@ -102,88 +115,24 @@ impl ThreadId {
     }
 }
 
-/// An affinity mask, with room for the kernel's largest configuration of 8,192 processors.
-pub(super) struct Mask([libc::c_ulong; 8192 / Self::WORD]);
-
-impl Mask {
-    const WORD: usize = libc::c_ulong::BITS as usize;
-
-    fn of(thread: libc::pid_t) -> Self {
-        let mut mask = Self([0; 8192 / Self::WORD]);
-        // SAFETY: the size is that of the buffer. A failure leaves the mask empty.
-        unsafe { libc::sched_getaffinity(thread, size_of::<Self>(), mask.0.as_mut_ptr().cast()) };
-        mask
-    }
-
-    pub(super) fn of_thread() -> Self {
-        Self::of(0)
-    }
-
-    /// What the calling thread or the main thread may use.
-    pub(super) fn of_process() -> Self {
-        let (own, main) = (Self::of_thread(), Self::of(std::process::id() as libc::pid_t));
-        Self(std::array::from_fn(|word| own.0[word] | main.0[word]))
-    }
-
-    pub(super) fn ids(&self) -> impl Iterator<Item = usize> {
-        let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
-        words.flat_map(|(index, word)| {
-            (0..Self::WORD)
-                .filter_map(move |bit| (word >> bit & 1 == 1).then_some(index * Self::WORD + bit))
-        })
-    }
-
-    fn install(&self) {
-        if Self::of_thread().0 != self.0 {
-            // SAFETY: the size is that of the buffer. A failure leaves the affinity as it was.
-            unsafe { libc::sched_setaffinity(0, size_of::<Self>(), self.0.as_ptr().cast()) };
-        }
-    }
-}
-
-/// Lets a new worker use all of the process's processors, whichever thread started it.
-pub fn use_all_cpus() {
-    super::cpus().mask.install();
-}
-
-/// Runs `f` and undoes whatever it does to the calling thread's affinity.
-pub fn keeping_affinity<R>(f: impl FnOnce() -> R) -> R {
-    let mask = Mask::of_thread();
-    let result = f();
-    mask.install();
-    result
-}
-
-/// Whether this code is in a shared library, which can be unloaded, and not in the program.
-pub fn in_shared_library() -> bool {
-    // Asking takes the loader's lock, so it is done once, when this code is loaded.
-    static SHARED: OnceLock<bool> = OnceLock::new();
-    *SHARED.get_or_init(|| {
-        let base = |address| object_at(address).map(|object| object.dli_fbase);
-        // SAFETY: `getauxval` takes any key. This one gives an address within the program.
-        let program = unsafe { libc::getauxval(libc::AT_PHDR) };
-        base(run as *const c_void) != base(program as *const c_void)
-    })
-}
-
-/// The paths of the shared libraries in this process, in the order they were loaded.
-pub fn loaded_libraries() -> Vec<PathBuf> {
-    unsafe extern "C" fn note(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        paths: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid record, and the vector given to it below.
+/// The bytes of its stack that the calling thread is using, if that can be told.
+#[inline(never)]
+pub fn stack_depth() -> Option<usize> {
+    thread_local!(static TOP: Cell<Option<usize>> = const { Cell::new(None) });
+    if TOP.get().is_none() && !cfg!(miri) {
+        let (mut attributes, mut bottom, mut size) = (MaybeUninit::uninit(), ptr::null_mut(), 0);
+        // SAFETY: the attributes are used, and destroyed, only if they have been initialised.
         unsafe {
-            if !(*info).dlpi_name.is_null() {
-                let path = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
-                (*paths.cast::<Vec<PathBuf>>()).push(path.into());
+            if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+                libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
+                libc::pthread_attr_destroy(attributes.as_mut_ptr());
+                TOP.set(Some(bottom.addr() + size));
             }
         }
-        0
     }
-    let mut paths: Vec<PathBuf> = Vec::new();
-    // SAFETY: `note` uses the pointer as the vector that it is, and only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
-    paths
+    let here = 0_u8;
+    // A sanitizer may keep locals elsewhere.
+    TOP.get()?
+        .checked_sub(std::hint::black_box(&raw const here).addr())
+        .filter(|&depth| depth < 1 << 30)
 }
