@@ -5,6 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+mod jobs;
+
+use jobs::Jobs;
 use parallel_core::{Backend, BackendKind, Helper, Pool, Spawner, TooManyThreads, fork};
 use rayon_core::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 use std::any::Any;
@@ -59,6 +62,7 @@ impl Backend for Rayon {
 /// A pool of our own. It has a thread for the caller's place too, which only rayon's own work needs.
 struct Owned {
     pool: Arc<ThreadPool>,
+    jobs: Jobs,
     spawner: Spawner,
     /// The workers that have no thread yet. rayon takes them for busy ones.
     unstarted: Mutex<VecDeque<Arc<Mutex<Option<ThreadBuilder>>>>>,
@@ -76,6 +80,7 @@ impl Owned {
         });
         Some(Self {
             pool: Arc::new(builder.build().ok()?),
+            jobs: Jobs::default(),
             spawner,
             unstarted: Mutex::new(unstarted),
         })
@@ -97,18 +102,22 @@ impl Pool for Owned {
                 return false;
             }
             unstarted.pop_front();
+            if index == 0 {
+                self.jobs.calibrate(Some(&self.pool));
+            }
         }
         true
     }
 
     fn lend(&self, helper: Helper) {
-        self.pool.spawn(|| helper.run());
+        self.jobs.lend(Some(&self.pool), helper);
     }
 }
 
 /// The application's pool: `None` is rayon's global one.
 struct Borrowed {
     pool: Option<Arc<ThreadPool>>,
+    jobs: Jobs,
     threads: usize,
 }
 
@@ -118,10 +127,7 @@ impl Pool for Borrowed {
     }
 
     fn lend(&self, helper: Helper) {
-        match &self.pool {
-            Some(pool) => pool.spawn(|| helper.run()),
-            None => rayon_core::spawn(|| helper.run()),
-        }
+        self.jobs.lend(self.pool.as_deref(), helper);
     }
 }
 
@@ -131,7 +137,9 @@ pub fn borrow(pool: Option<Arc<ThreadPool>>) -> Result<(), TooManyThreads> {
         .as_ref()
         .map_or_else(rayon_core::current_num_threads, |pool| pool.current_num_threads());
     parallel_core::set_threads::<Rayon>(threads)?;
-    let pool = Arc::new(Borrowed { pool, threads });
+    let jobs = Jobs::default();
+    jobs.calibrate(pool.as_deref());
+    let pool = Arc::new(Borrowed { pool, jobs, threads });
     let _earlier = fork::excluded(|| lock(&BORROWED).replace((pool, fork::count())));
     parallel_core::replace_pool();
     Ok(())

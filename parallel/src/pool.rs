@@ -37,7 +37,7 @@ pub fn rayon_pool() -> Option<Arc<ThreadPool>> {
 /// Has plain loops use the application's `pool` and no threads of their own, and
 /// [sets their count](crate::set_threads) to its size. No effect on `system` and `off`.
 ///
-/// Terminations leave its threads alone. A forked child, which has none of them, makes its own.
+/// Call it while the pool is idle. Terminations leave its threads alone. A forked child, which has none of them, makes its own.
 ///
 /// # Errors
 ///
