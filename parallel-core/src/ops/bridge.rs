@@ -60,7 +60,8 @@ impl Splits {
         }
         if len <= self.longest || half < self.shortest {
             let on_panic = Defer(|| self.panicked.store(true, Relaxed));
-            let result = producer.fold_with(consumer.into_folder()).complete();
+            // Not `fold_with`: that of rayon's `intersperse` loses a separator that ends a piece.
+            let result = consumer.into_folder().consume_iter(producer.into_iter()).complete();
             std::mem::forget(on_panic);
             return result;
         }

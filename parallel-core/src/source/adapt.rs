@@ -47,8 +47,7 @@ unsafe impl<P: Parts> Parts for Chunks<P> {
 
     #[inline]
     fn schedule(&self) -> Schedule {
-        let inner = self.inner.schedule();
-        Schedule { grain: inner.grain.div_ceil(self.size), ..inner }
+        self.inner.schedule().in_chunks(self.size)
     }
 
     #[inline]
@@ -76,7 +75,8 @@ pub struct Scheduled<S> {
 /// Makes every block of a loop over `source` start at a multiple of `items`.
 ///
 /// No grain is needed for speed. Use one to align blocks, or to choose the leaves of a reduction:
-/// a grain of 1 gives a few hundred expensive items a leaf each.
+/// a grain of 1 gives a few hundred expensive items a leaf each. If the parts of a source have
+/// several grains, all of them hold.
 ///
 /// # Panics
 ///
@@ -119,11 +119,8 @@ unsafe impl<P: Parts> Parts for Scheduled<P> {
 
     #[inline]
     fn schedule(&self) -> Schedule {
-        let inner = self.inner.schedule();
-        Schedule {
-            grain: self.grain.unwrap_or(inner.grain),
-            is_static: inner.is_static || self.grain.is_none(),
-        }
+        let own = Schedule { grain: self.grain.unwrap_or(0), is_static: self.grain.is_none() };
+        self.inner.schedule().and(own)
     }
 
     #[inline]

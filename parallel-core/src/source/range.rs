@@ -124,9 +124,12 @@ macro_rules! step_source {
 
             #[track_caller]
             fn into_parts(mut self, _: Seal) -> Steps<T> {
-                let len = checked_len(self.size_hint().1.map(|len| len as u128));
-                let start = self.next();
-                let step = start.zip(self.next()).map_or(0, |(first, second)| first.distance(second));
+                // The hint is exact once what is left spans at most `usize::MAX` integers, which
+                // `0..=u64::MAX` does not before its first step.
+                let (start, second) = (self.next(), self.next());
+                let rest = self.size_hint().1.expect("the range spans more than usize::MAX integers");
+                let len = checked_len(Some(start.iter().chain(&second).count() as u128 + rest as u128));
+                let step = start.zip(second).map_or(0, |(first, second)| first.distance(second));
                 Steps { start, step, len }
             }
         }

@@ -48,10 +48,7 @@ macro_rules! tuple_source {
             #[inline]
             fn schedule(&self) -> Schedule {
                 let ($first, $($name),*) = self;
-                Schedule {
-                    grain: $first.schedule().grain$(.max($name.schedule().grain))*,
-                    is_static: $first.schedule().is_static $(|| $name.schedule().is_static)*,
-                }
+                $first.schedule()$(.and($name.schedule()))*
             }
 
             #[inline]
