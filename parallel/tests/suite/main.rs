@@ -1,0 +1,26 @@
+//! The behaviour of `parallel`: the same tests on every backend, at 1, 2, 7 and 64 threads.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+#[cfg(feature = "rayon-iter")]
+mod bridge;
+mod executors;
+mod history;
+mod loops;
+mod manager;
+mod nesting;
+#[cfg(all(feature = "system", target_os = "linux"))]
+mod openmp;
+mod panics;
+mod reductions;
+mod scratch;
+mod soak;
+mod sorting;
+mod soundness;
+mod sources;
+#[cfg(feature = "tracing")]
+mod spans;
+mod termination;
+#[cfg(target_os = "linux")]
+mod threads;

@@ -1,0 +1,146 @@
+//! Both sorts, on every kind of input and under bad comparators.
+
+use crate::common::*;
+use std::cmp::Ordering;
+use std::sync::Mutex;
+
+type Compare<'a, T> = &'a (dyn Fn(&T, &T) -> Ordering + Sync);
+
+/// The stable sort and the unstable one.
+fn sorts<T: Send>() -> [fn(&mut [T], Compare<'_, T>); 2] {
+    [|items, by| parallel::sort_by(items, by), |items, by| parallel::sort_unstable_by(items, by)]
+}
+
+const PATTERNS: usize = 8;
+
+fn keys(rng: &mut fastrand::Rng, pattern: usize, len: usize) -> Vec<usize> {
+    let key = |index: usize| match pattern {
+        0 => rng.usize(..),
+        1 => rng.usize(..4),
+        2 => index,
+        3 => len - index,
+        4 => (len - index) / 3,
+        5 => index.min(len - index),
+        6 => index % 100,
+        _ => [index, rng.usize(..=len)][usize::from(rng.u8(..50) == 0)],
+    };
+    (0..len).map(key).collect()
+}
+
+#[test]
+fn every_form_matches_the_standard_library() {
+    at_each_count(|threads| {
+        let mut rng = fastrand::Rng::with_seed(threads as u64);
+        for pattern in 0..PATTERNS {
+            for len in [length(&mut rng, 11), rng.usize(2000..12_000)] {
+                let pairs: Vec<_> = keys(&mut rng, pattern, len).into_iter().zip(0..len).collect();
+                let sorted = |sort: fn(&mut [(usize, usize)])| {
+                    let mut pairs = pairs.clone();
+                    sort(&mut pairs);
+                    pairs
+                };
+                let expected = sorted(<[_]>::sort);
+                assert!(sorted(parallel::sort) == expected);
+                assert!(sorted(parallel::sort_unstable) == expected);
+                assert!(sorted(|pairs| parallel::sort_by_key(pairs, |pair| pair.0)) == expected);
+                let unstable = sorted(|pairs| parallel::sort_unstable_by_key(pairs, |pair| pair.0));
+                assert!(unstable.iter().map(|pair| pair.0).eq(expected.iter().map(|pair| pair.0)));
+            }
+        }
+    });
+}
+
+#[test]
+fn long_slices_and_large_items_are_sorted() {
+    at_each_count(|_| {
+        let numbers = keys(&mut fastrand::Rng::with_seed(1), 0, 70_000);
+        let mut expected = numbers.clone();
+        expected.sort_unstable();
+        for sort in sorts() {
+            let mut numbers = numbers.clone();
+            sort(&mut numbers, &usize::cmp);
+            assert!(numbers == expected);
+        }
+        for sort in sorts() {
+            let mut large: Vec<_> = (0..5000).map(|n| [n * 7919 % 5000 / 2; 40]).collect();
+            sort(&mut large, &|a, b| a[0].cmp(&b[0]));
+            assert!(large.into_iter().eq((0..5000).map(|n| [n / 2; 40])));
+        }
+    });
+}
+
+#[test]
+fn the_unstable_order_of_equal_items_does_not_depend_on_the_threads() {
+    let sorted = || {
+        let mut items: Vec<usize> = (0..20_000).collect();
+        parallel::sort_unstable_by_key(&mut items, |item| item * 7919 % 101);
+        items
+    };
+    at_each_count(|_| assert!(sorted() == parallel::with_threads(1, sorted)));
+}
+
+#[test]
+fn a_panicking_or_inconsistent_comparator_loses_no_item() {
+    property(6, |rng| {
+        for sort in sorts::<Box<usize>>() {
+            let len = rng.usize(2..9000);
+            let mut items: Vec<_> = (0..len).map(Box::new).collect();
+            rng.shuffle(&mut items);
+            let (calls, fault, kind) = (Count::default(), rng.usize(..len * 13), rng.u8(..4));
+            let compare = |a: &Box<usize>, b: &Box<usize>| match (calls.add(), kind) {
+                (call, _) if call < fault => a.cmp(b),
+                (_, 0) => throw(()),
+                (_, 1) => Ordering::Less,
+                (_, 2) => Ordering::Greater,
+                (call, _) => fastrand::Rng::with_seed(call as u64).u8(..3).cmp(&1),
+            };
+            let _may_panic = catch(|| sort(&mut items, &compare));
+            items.sort();
+            assert!(items.into_iter().map(|item| *item).eq(0..len));
+        }
+    });
+}
+
+#[test]
+fn what_a_comparator_changes_in_an_item_is_kept() {
+    use std::cell::Cell;
+    property(2, |rng| {
+        for sort in sorts::<(u32, Cell<usize>)>() {
+            let mut items: Vec<_> = (0..9000).map(|_| (rng.u32(..), Cell::new(0))).collect();
+            let (calls, last) = (Count::default(), rng.usize(90_000..150_000));
+            let _may_panic = catch(|| {
+                sort(&mut items, &|a, b| {
+                    [a, b].iter().for_each(|item| item.1.set(item.1.get() + 1));
+                    if calls.add() == last { throw(()) } else { a.0.cmp(&b.0) }
+                });
+            });
+            assert_eq!(items.iter().map(|item| item.1.get()).sum::<usize>(), 2 * calls.get());
+        }
+    });
+}
+
+/// McIlroy's adversary: it settles each key as late as it can, so that every pivot is a poor one.
+#[test]
+fn no_input_makes_a_sort_quadratic() {
+    const LEN: usize = 10_000;
+    at_each_count(|_| {
+        for sort in sorts::<usize>() {
+            let mut keys = vec![usize::MAX; LEN];
+            // Not one ascending run.
+            keys[..3].copy_from_slice(&[1, 0, 2]);
+            let (state, calls) = (Mutex::new((keys, 3, 0)), Count::default());
+            sort(&mut (0..LEN).collect::<Vec<_>>(), &|&a, &b| {
+                calls.add();
+                let (keys, next, pivot) = &mut *state.lock().unwrap();
+                if keys[a] == usize::MAX && keys[b] == usize::MAX {
+                    keys[if a == *pivot { a } else { b }] = *next;
+                    *next += 1;
+                }
+                *pivot =
+                    [a, b].into_iter().find(|&item| keys[item] == usize::MAX).unwrap_or(*pivot);
+                keys[a].cmp(&keys[b])
+            });
+            assert!(calls.get() < 8 * LEN * LEN.ilog2() as usize, "{} comparisons", calls.get());
+        }
+    });
+}
