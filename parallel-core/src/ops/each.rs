@@ -3,10 +3,11 @@
 use crate::backend::Backend;
 use crate::engine::{self, Kind, Shape};
 use crate::source::{Parts, Seal, Source, span};
-use crate::sync::Mutex;
-use crate::unwind::lock;
+use crate::sync::{AtomicUsize, Mutex};
+use crate::unwind::{Defer, lock};
 use std::ops::{ControlFlow, Range};
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Calls `body` on disjoint, non-empty ranges that cover `parts` and follow its schedule.
 #[inline]
@@ -85,18 +86,23 @@ fn first<B: Backend, S: Source, T: Send>(
 ) -> Option<T> {
     let parts = source.into_parts(Seal);
     let best = Mutex::new(None);
+    // Where the block that gave `best` starts, or 0 after a panic; it guards no data. A search that
+    // ended early looks cheap, so the next has long blocks, which must be left in the middle.
+    let limit = AtomicUsize::new(usize::MAX);
     ranges::<B>(&parts, kind, |range| {
         let start = range.start;
+        let wanted = || start < limit.load(Relaxed);
+        let on_panic = Defer(|| limit.store(0, Relaxed));
         // SAFETY: as in `for_each`.
-        let Some(found) = unsafe { parts.items(range) }.find_map(&test) else {
-            return ControlFlow::Continue(());
-        };
-        let mut best = lock(&best);
-        if best.as_ref().is_none_or(|(earliest, _)| start < *earliest) {
-            *best = Some((start, found));
+        let found = unsafe { parts.items(range) }.take_while(|_| wanted()).find_map(&test);
+        std::mem::forget(on_panic);
+        if let Some(found) = found {
+            let mut best = lock(&best);
+            if start < limit.fetch_min(start, Relaxed) {
+                *best = Some(found);
+            }
         }
-        ControlFlow::Break(())
+        if wanted() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    let best = best.into_inner().unwrap_or_else(PoisonError::into_inner);
-    best.map(|(_, found)| found)
+    best.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

@@ -99,6 +99,8 @@ impl Meeting {
 
     #[track_caller]
     pub fn attend(&self) {
+        // A loop that has always been short may run on its caller alone. This one never is.
+        nap(3);
         self.0.fetch_add(1, SeqCst);
         eventually("the other bodies", || self.0.load(SeqCst) >= self.1);
     }

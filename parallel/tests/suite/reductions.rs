@@ -151,10 +151,13 @@ fn the_lowest_index_wins_and_all_before_it_have_run() {
 #[test]
 fn an_endless_search_stops_early() {
     at_each_count(|_| {
-        for target in [0, 1, 5000] {
+        // The short searches teach the engine that the loop is cheap.
+        for target in [0, 1, 5000, 0, 0, 50_000].into_iter().cycle().take(18) {
             let test = |index| if index == target { Err(index) } else { Ok(()) };
             assert_eq!(try_for_each(0..usize::MAX, test), Err(target));
             assert_eq!(find_first(0..usize::MAX, |index| test(index).err()), Some(target));
+            let fatal = |index| test(index).map_err::<(), _>(|index| throw(index));
+            assert_eq!(payload::<usize, _>(|| try_for_each(0..usize::MAX, fatal)), target);
         }
     });
 }

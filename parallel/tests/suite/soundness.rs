@@ -292,7 +292,8 @@ fn nesting_may_go_deeper_and_wider_than_the_engines_tables() {
             _ => {}
         });
     }
-    at_each_count(|_| {
+    alone(|| {
+        parallel::set_threads(2).unwrap();
         let meeting = Meeting::of(10);
         let caller = || descend(280, &|| (meeting.attend(), assert_loops_work()).1);
         std::thread::scope(|scope| {
