@@ -48,25 +48,28 @@ fn one_loop_stays_correct_through_changing_costs_pauses_and_panics() {
 fn a_loop_that_was_always_short_gets_help_when_it_is_long() {
     at_each_count(|threads| {
         let caller = std::thread::current().id();
+        let long_call_is_helped = |len: usize| {
+            let helped = Flag::default();
+            the_loop(len, &|_| {
+                if std::thread::current().id() != caller {
+                    helped.raise();
+                } else if threads > 1 && !helped.is_raised() {
+                    nap(200 / len as u64);
+                }
+            });
+            helped.is_raised()
+        };
         for (len, pause) in [(2, 0), (2, 5), (200, 0), (200, 5)] {
-            // A thread runs its block to the end, so whether help is in time depends on the history.
-            let mut tries = 0..20;
-            assert!(
-                tries.any(|_| {
-                    (0..1500).for_each(|_| the_loop(len, &|_| ()));
-                    nap(pause);
-                    let helped = Flag::default();
-                    the_loop(len, &|_| {
-                        if std::thread::current().id() != caller {
-                            helped.raise();
-                        } else if threads > 1 && !helped.is_raised() {
-                            nap(200 / len as u64);
-                        }
-                    });
-                    helped.is_raised() == (threads > 1)
-                }),
-                "{len} items after a pause of {pause} ms"
-            );
+            // Only the caller can gather an OpenMP team, and after one item of two that is too late.
+            let calls =
+                if parallel::BACKEND == parallel::BackendKind::System && len == 2 { 2 } else { 1 };
+            // A helper may be descheduled for all of one call.
+            let helped = (0..if threads > 1 { 20 } else { 1 }).any(|_| {
+                (0..1500).for_each(|_| the_loop(len, &|_| ()));
+                nap(pause);
+                (0..calls).any(|_| long_call_is_helped(len))
+            });
+            assert_eq!(helped, threads > 1, "{len} items after a pause of {pause} ms");
         }
     });
 }
