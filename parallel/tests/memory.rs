@@ -79,7 +79,7 @@ fn ten_thousand_starts_and_stops_leave_threads_and_memory_flat() {
                 let work = move || parallel::join(|| (), || cycle).1;
                 let task = executor.spawn(work).unwrap();
                 assert_eq!((work(), task.join().unwrap()), (cycle, cycle));
-                if cycle % 3 == 0 {
+                if cycle.is_multiple_of(3) {
                     drop((manager, executor));
                 }
                 ExecutorManager::shared().blocking_terminate().unwrap()

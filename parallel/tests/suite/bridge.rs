@@ -22,7 +22,7 @@ fn compare_with_rayon(pool: &rayon::ThreadPool, numbers: &[u32], n: usize) {
             assert!(ours == pool.install(|| $indexed.collect::<Vec<_>>()), "{}", stringify!($indexed));
         )*};
     }
-    let (odd, rare) = (|x: &u32| x % 2 == 1, |x: &u32| x % 97 == 0);
+    let (odd, rare) = (|x: &u32| x % 2 == 1, |x: &u32| x.is_multiple_of(97));
     let small = |x: u32| (x < 999).then_some(x);
     after! {
         |it| it.map(|x| x + 1).update(|x| *x *= 2).inspect(|_| ()).collect::<Vec<_>>();

@@ -94,7 +94,8 @@ fn recursive_joins_use_bounded_stack_for_each_level() {
         let here = (std::thread::current().id(), std::ptr::from_ref(&levels).addr());
         let used = parent.filter(|parent| parent.0 == here.0).map_or(0, |p| p.1.abs_diff(here.1));
         let deeper = || if levels == 0 { 0 } else { descend(levels - 1, Some(here)) };
-        let below = if levels % 2 == 0 { join(deeper, || 0).0 } else { join(|| 0, deeper).1 };
+        let below =
+            if levels.is_multiple_of(2) { join(deeper, || 0).0 } else { join(|| 0, deeper).1 };
         used.max(below)
     }
     at_each_count(|_| {

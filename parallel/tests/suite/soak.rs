@@ -28,7 +28,8 @@ fn tasks(rng: &mut fastrand::Rng, manager: &ExecutorManager) {
     };
     let tasks: Vec<_> = (0..12).filter_map(spawn).collect();
     let kept: Vec<_> = tasks.into_iter().filter(|task| rng.u8(..4) > 0 || !task.cancel()).collect();
-    assert_eq!(kept.into_iter().map(|task| task.join().unwrap()).count(), ran.get());
+    let results: Vec<_> = kept.into_iter().map(|task| task.join().unwrap()).collect();
+    assert_eq!(results.len(), ran.get());
 }
 
 #[test]

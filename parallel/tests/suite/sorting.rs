@@ -5,9 +5,10 @@ use std::cmp::Ordering;
 use std::sync::Mutex;
 
 type Compare<'a, T> = &'a (dyn Fn(&T, &T) -> Ordering + Sync);
+type Sort<T> = fn(&mut [T], Compare<'_, T>);
 
 /// The stable sort and the unstable one.
-fn sorts<T: Send>() -> [fn(&mut [T], Compare<'_, T>); 2] {
+fn sorts<T: Send>() -> [Sort<T>; 2] {
     [|items, by| parallel::sort_by(items, by), |items, by| parallel::sort_unstable_by(items, by)]
 }
 
@@ -87,14 +88,14 @@ fn a_panicking_or_inconsistent_comparator_loses_no_item() {
             let mut items: Vec<_> = (0..len).map(Box::new).collect();
             rng.shuffle(&mut items);
             let (calls, fault, kind) = (Count::default(), rng.usize(..len * 13), rng.u8(..4));
-            let compare = |a: &Box<usize>, b: &Box<usize>| match (calls.add(), kind) {
+            let compare = |a: &usize, b: &usize| match (calls.add(), kind) {
                 (call, _) if call < fault => a.cmp(b),
                 (_, 0) => throw(()),
                 (_, 1) => Ordering::Less,
                 (_, 2) => Ordering::Greater,
                 (call, _) => fastrand::Rng::with_seed(call as u64).u8(..3).cmp(&1),
             };
-            let _may_panic = catch(|| sort(&mut items, &compare));
+            let _may_panic = catch(|| sort(&mut items, &|a, b| compare(a, b)));
             items.sort();
             assert!(items.into_iter().map(|item| *item).eq(0..len));
         }
