@@ -163,6 +163,17 @@ fn no_member_of_the_workspace_chooses_a_backend() {
 }
 
 #[test]
+#[cfg(feature = "system")]
+fn a_bad_openmp_runtime_fails_the_build_with_its_own_error() {
+    let project = Project::new("bad-runtime", &parallel(""), &choose_only("system"));
+    let setting = "env.PARALLEL_OPENMP_LIB = { value = 'libnone.so', force = true }";
+    fs::create_dir_all(project.0.join(".cargo")).unwrap();
+    fs::write(project.0.join(".cargo/config.toml"), setting).unwrap();
+    let errors = project.cargo(&["check"]).unwrap_err();
+    assert!(errors.contains("PARALLEL_OPENMP_LIB names \"libnone.so\""), "{errors}");
+}
+
+#[test]
 fn misuse_does_not_compile() {
     let (cases, backend) = (include_str!("misuse/cases.rs"), parallel::BACKEND.to_string());
     let project = Project::new("misuse", &parallel(""), &choose(&backend));
@@ -175,5 +186,6 @@ fn misuse_does_not_compile() {
         (line, error.split_once("error[E").map_or("no code", |(_, rest)| &rest[..4]))
     });
     let (found, marked): (BTreeSet<_>, BTreeSet<_>) = (found.collect(), marked.collect());
-    assert!(found == marked, "{:?} in {errors:#?}", found.symmetric_difference(&marked));
+    let wrong: Vec<_> = found.symmetric_difference(&marked).collect();
+    assert!(wrong.is_empty(), "{wrong:?} are missing from, or not expected in, {errors:#?}");
 }

@@ -13,14 +13,18 @@ pub fn a_body_mutates_what_it_captures(mut sum: usize) {
     for_each(0..9, |index| sum += index); // E0594
 }
 
-pub fn a_body_shares_a_cell(cell: Cell<u8>) {
-    for_each(0..9, |_| cell.set(1)); // E0277
-    parallel::for_each_block(0..9, |_| cell.set(1)); // E0277
-    parallel::reduce(0..9, |_| (), |(), ()| cell.set(1)); // E0277
-    parallel::join(|| cell.set(1), || ()); // E0277
-    parallel::scope(|scope| scope.spawn(|_| cell.set(1))); // E0277
-    parallel::sort_by_key(&mut [1], |_| cell.get()); // E0277
-    parallel::inclusive_scan(&mut [1], |_, _| cell.get()); // E0277
+// The compiler reports one type once in a function, so each line has its own.
+pub fn a_body_shares_a_cell(a: Cell<u8>, b: Cell<u16>, c: Cell<u32>, d: Cell<u64>, e: Cell<i8>) {
+    for_each(0..9, |_| a.set(1)); // E0277
+    parallel::for_each_block(0..9, |_| b.set(1)); // E0277
+    parallel::reduce(0..9, |_| (), |(), ()| c.set(1)); // E0277
+    parallel::join(|| d.set(1), || ()); // E0277
+    parallel::scope(|scope| scope.spawn(|_| e.set(1))); // E0277
+}
+
+pub fn a_comparator_or_combiner_shares_a_cell(a: Cell<i16>, b: Cell<i32>) {
+    parallel::sort_by_key(&mut [1], |_| a.get()); // E0277
+    parallel::inclusive_scan(&mut [1], |_, _| b.get()); // E0277
 }
 
 pub fn items_cannot_cross_threads(cells: &[Cell<u8>], counted: &mut [Rc<u8>]) {
