@@ -68,7 +68,10 @@ fn mapped() -> usize {
 
 #[test]
 fn ten_thousand_starts_and_stops_leave_threads_and_memory_flat() {
-    alone(|| {
+    alone_for(std::time::Duration::from_secs(1800), || {
+        // On a busy machine, OpenMP's threads would spin for a time slice at each barrier.
+        // SAFETY: the other threads of this process are asleep, and none reads the environment.
+        unsafe { std::env::set_var("OMP_WAIT_POLICY", "passive") };
         parallel::set_threads(2).unwrap();
         let before = settled_os_threads();
         let cycles = |count: usize| {
