@@ -10,7 +10,7 @@
 use super::gate::Progress;
 use super::pace::{Pace, SoloPace};
 use super::region::{Job, Reserved};
-use super::team::{SMALL_GROUP, Slot, group_size};
+use super::team::{Slot, group_size};
 use crate::sync::{self, AtomicUsize};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Relaxed;
@@ -347,8 +347,8 @@ impl Job for Slices<'_> {
             _ if self.drain_all(slot, home, turn) => Progress::ALL,
             _ => Progress::NONE,
         };
-        // The first helpers stand for all, so that this line is not fought over.
-        if pace.done() > 0 && usize::from(seat) < SMALL_GROUP {
+        // The first helper stands for all, so that this line is not fought over.
+        if pace.done() > 0 && seat <= 1 {
             slot.helped_until.store(pace.last(), Relaxed);
         }
         progress

@@ -16,13 +16,11 @@ use std::sync::{Arc, Weak};
 const SHARED_SLOTS: usize = if TINY { 3 } else { 2048 };
 const PORCHES: usize = if TINY { 3 } else { 32 };
 
-/// The size of a group in a team of up to 64.
-pub(super) const SMALL_GROUP: usize = if TINY { 1 } else { 8 };
-
 /// How many threads share a porch, and how many slices a thief scans: about the square root.
 pub(super) fn group_size(members: usize) -> usize {
     match members {
-        ..=64 => SMALL_GROUP,
+        _ if TINY => 1,
+        ..=64 => 8,
         _ => (members.isqrt() + 1).max(members.div_ceil(PORCHES)),
     }
 }

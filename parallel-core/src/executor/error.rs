@@ -59,6 +59,17 @@ pub enum Refusal {
     NoThread(io::Error),
 }
 
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Terminated => f.write_str("the executor has been terminated"),
+            Self::NoThread(error) => write!(f, "the executor could not start a thread: {error}"),
+        }
+    }
+}
+
+impl Error for Refusal {}
+
 /// A refused task, with its closure.
 pub struct SpawnError<F> {
     /// The lock only makes the error `Sync`.
@@ -83,6 +94,11 @@ impl<F> SpawnError<F> {
         &self.reason
     }
 
+    /// Why it was refused, as an error that outlives whatever the closure borrows.
+    pub fn into_reason(self) -> Refusal {
+        self.reason
+    }
+
     /// The closure, which has not run.
     pub fn into_inner(self) -> F {
         self.closure.into_inner().unwrap_or_else(PoisonError::into_inner)
@@ -97,10 +113,7 @@ impl<F> fmt::Debug for SpawnError<F> {
 
 impl<F> fmt::Display for SpawnError<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.reason {
-            Refusal::Terminated => f.write_str("the executor has been terminated"),
-            Refusal::NoThread(error) => write!(f, "the executor could not start a thread: {error}"),
-        }
+        self.reason.fmt(f)
     }
 }
 

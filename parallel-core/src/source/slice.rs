@@ -102,6 +102,18 @@ macro_rules! slice_sources {
     )*};
 }
 
+/// For `&slice`, which reads like `&vector`.
+impl<'a, T: Sync> Source for &&'a [T] {
+    type Item = &'a T;
+    type Block = &'a [T];
+    type Parts = &'a [T];
+
+    #[inline]
+    fn into_parts(self, _: Seal) -> &'a [T] {
+        self
+    }
+}
+
 slice_sources! {
     [] [T];
     [] Vec<T>;
