@@ -60,8 +60,8 @@ pub(crate) struct Local {
     pub(super) offers_at: Cell<u64>,
     /// When this thread last finished a loop that found no helper awake.
     pub(super) cold_at: Cell<u64>,
-    /// The record's key and the items of the last loop that this thread shared.
-    pub(super) last_shared: Cell<(u32, usize)>,
+    /// The record's key for the last loop that this thread shared.
+    pub(super) last_shared: Cell<u32>,
     pub(super) stalls: Cell<Stalls>,
     /// Counts the nested regions that this thread has published, wrapping around.
     pub(super) nested_loops: Cell<u32>,
@@ -82,7 +82,7 @@ per_thread! {
         offers: Cell::new(0),
         offers_at: Cell::new(0),
         cold_at: Cell::new(0),
-        last_shared: Cell::new((0, 0)),
+        last_shared: Cell::new(0),
         stalls: Cell::new(Stalls::NONE),
         nested_loops: Cell::new(0),
         usual_slots: [const { Cell::new(0) }; 16],

@@ -169,12 +169,11 @@ impl Call<'_> {
         let seats = worth.min(sync::cpus()).min(self.frame.threads).min(len).max(2);
         let linger = record.nests || work.is_none_or(|work| work > WORTH_WAKING);
         let request = Request { seats: seats as u16, grace: SHARED_GRACE, patience, linger };
-        // Different loops of one length probably share data, which stays put if they share edges.
+        // Loops that follow one another probably share data, which stays put if they share edges.
         // That is worth more than making up for the helpers' later start.
-        let (key, items) = self.local.last_shared.replace((record.key, self.shape.items));
+        let follows = self.local.last_shared.replace(record.key) != record.key;
         let gain = (record.lead() - 1.0).abs() * work.unwrap_or(0) as f32 / seats as f32;
-        let chained = key != record.key && items == self.shape.items && gain < WORK_PER_SEAT as f32;
-        let lead = if chained { 1.0 } else { record.lead() };
+        let lead = if follows && gain < WORK_PER_SEAT as f32 { 1.0 } else { record.lead() };
         let slices = if self.shape.kind == Kind::Search { 1 } else { seats };
         let cut = Cut { slices, threads: seats, work, lead, uneven: record.is_uneven() };
         let loops = self.local.nested_loops.get();
