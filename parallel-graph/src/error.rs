@@ -121,7 +121,10 @@ pub(crate) fn catch<T>(f: impl FnOnce() -> Result<T, BoxError>) -> Result<T, Box
     catch_unwind(AssertUnwindSafe(f)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str);
         let message = message.or(panic.downcast_ref::<&str>().copied());
-        Err(format!("panicked: {}", message.unwrap_or("no message")).into())
+        let error = format!("panicked: {}", message.unwrap_or("no message"));
+        // A payload's drop may panic too.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(panic))).map_err(std::mem::forget);
+        Err(error.into())
     })
 }
 

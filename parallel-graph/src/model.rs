@@ -62,10 +62,9 @@ impl Model {
         let plan = self.0.plan(&request)?;
         // A stage or callback must not wait for an executor, since it may be holding it up.
         let executors = if is_in_task() { Vec::new() } else { self.0.executors()? };
-        // So may any task of an executor that the user gave. Joining runs the stage in its place.
+        // So may a kernel's loop body, or a task of the user's. Joining runs the stage in its place.
         let (sender, tasks) = mpsc::channel();
-        let given = self.0.executors.iter().any(|source| matches!(source, Source::Given(_)));
-        let joiner = given.then_some(sender);
+        let joiner = Some(sender);
         let (completion, pending) = Completion::pending();
         let mut borrow = Borrow(Some(pending));
         // SAFETY: only the lifetime changes. The job and its tasks let go of the borrowed memory
@@ -87,13 +86,14 @@ impl Model {
     }
 
     /// Starts a request that ends by calling `done`, exactly once. The call comes on an executor's
-    /// thread, or on this one if the request ends before this returns.
+    /// thread, or on this one if the request ends at once. Callbacks never nest, so
+    /// each may submit the next request.
     pub fn submit_with(
         &self,
         request: Request<'static>,
         done: impl FnOnce(Result<Outputs, Error>) + Send + 'static,
     ) {
-        self.start(request, Completion::new(done));
+        self.start(request, Completion::callback(done));
     }
 
     fn start(&self, request: Request<'static>, mut completion: Completion) {
@@ -109,12 +109,10 @@ impl Model {
             return job.start(plan);
         }
         match shared.named_executor(PLANNER) {
-            Ok(planner) => {
-                drop(spawn(Some(&planner), move || match job.model.plan(&job.request) {
-                    Ok(plan) => job.start(plan),
-                    Err(error) => job.completion.set(Err(error)),
-                }))
-            }
+            Ok(planner) => spawn(&planner, None, move || match job.model.plan(&job.request) {
+                Ok(plan) => job.start(plan),
+                Err(error) => job.completion.set(Err(error)),
+            }),
             Err(error) => job.completion.set(Err(error)),
         }
     }

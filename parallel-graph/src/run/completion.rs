@@ -3,6 +3,8 @@
 use crate::error::catch;
 use crate::{Error, Outputs};
 use futures_channel::oneshot;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -10,6 +12,40 @@ type Outcome = Result<Outputs, Error>;
 
 pub(super) fn abandoned() -> Error {
     Error::Executor("one of its tasks ended without a result".into())
+}
+
+type Due = VecDeque<Box<dyn FnOnce()>>;
+
+thread_local! {
+    /// While a callback runs on this thread, those that have fallen due since.
+    static DUE: RefCell<Option<Due>> = const { RefCell::new(None) };
+}
+
+/// Runs a callback now, or after the one that this thread is in. A request can end inside
+/// `submit_with`, so a chain of callbacks would otherwise overflow the stack.
+fn call_in_turn(callback: Box<dyn FnOnce()>) {
+    let nested = DUE.with_borrow_mut(|due| {
+        let nested = due.is_some();
+        due.get_or_insert_default().push_back(callback);
+        nested
+    });
+    if nested {
+        return;
+    }
+    while let Some(callback) = DUE.with_borrow_mut(|due| due.as_mut()?.pop_front()) {
+        contain(callback);
+    }
+    DUE.set(None);
+}
+
+fn contain(callback: impl FnOnce()) {
+    let call = || {
+        callback();
+        Ok(())
+    };
+    if let Err(cause) = catch(call) {
+        tracing::error!(%cause, "a request's callback failed");
+    }
 }
 
 /// Calls back when it is dropped. So a request completes exactly once whatever becomes of its
@@ -20,8 +56,12 @@ pub(crate) struct Completion {
 }
 
 impl Completion {
-    pub fn new(callback: impl FnOnce(Outcome) + Send + 'static) -> Self {
+    fn new(callback: impl FnOnce(Outcome) + Send + 'static) -> Self {
         Self { callback: Some(Box::new(callback)), outcome: None }
+    }
+
+    pub fn callback(done: impl FnOnce(Outcome) + Send + 'static) -> Self {
+        Self::new(|outcome| call_in_turn(Box::new(|| done(outcome))))
     }
 
     pub fn pending() -> (Self, Pending) {
@@ -37,9 +77,8 @@ impl Completion {
 impl Drop for Completion {
     fn drop(&mut self) {
         let outcome = self.outcome.take().unwrap_or_else(|| Err(abandoned()));
-        let callback = self.callback.take();
-        if let Err(cause) = catch(|| Ok(callback.map(|callback| callback(outcome)))) {
-            tracing::error!(%cause, "a request's callback failed");
+        if let Some(callback) = self.callback.take() {
+            contain(|| callback(outcome));
         }
     }
 }

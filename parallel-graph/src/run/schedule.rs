@@ -1,11 +1,12 @@
 //! Starts each stage of a request when its sources are done.
 //!
-//! No thread waits for another. Each task holds the [`Run`], records its stage's result and starts
+//! No stage waits for a result. Each task holds the [`Run`], records its stage's result and starts
 //! the stages that this makes ready. The request completes when the last holder lets go, so by then
 //! nothing is left that could touch the caller's memory, whether the stages succeeded, failed or
 //! panicked.
 
 use super::completion::{Completion, abandoned};
+use super::handoff::{Joiner, spawn};
 use super::held::{Held, Host};
 use super::outputs::{self, Outputs, Report};
 use super::request::Bound;
@@ -15,42 +16,9 @@ use crate::model::Shared;
 use crate::plan::Plan;
 use crate::sync::lock;
 use crate::{DType, Error, TensorMut};
-use parallel::{Executor, Task};
-use std::cell::Cell;
+use parallel::Executor;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, mpsc};
-
-thread_local!(static IN_TASK: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this thread is in a stage or a callback, and so must not wait for an executor.
-pub(crate) fn is_in_task() -> bool {
-    IN_TASK.get()
-}
-
-/// Runs part of a request as a task. If there is no executor, or it has been terminated since the
-/// request began, the part runs here: a request that was accepted is finished.
-pub(crate) fn spawn(
-    executor: Option<&Executor>,
-    part: impl FnOnce() + Send + 'static,
-) -> Option<Task<()>> {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IN_TASK.set(self.0);
-        }
-    }
-    let task = move || {
-        let _restore = Restore(IN_TASK.replace(true));
-        part();
-    };
-    match executor {
-        Some(executor) => executor.spawn(task).map_err(|refused| refused.into_inner()()).ok(),
-        None => {
-            task();
-            None
-        }
-    }
-}
+use std::sync::{Arc, Mutex};
 
 /// A request that has not started.
 pub(crate) struct Job {
@@ -59,7 +27,7 @@ pub(crate) struct Job {
     /// By device. If empty, stages run on the thread that starts them.
     pub executors: Vec<Executor>,
     /// A blocked caller that wants to join each task.
-    pub joiner: Option<mpsc::Sender<Task<()>>>,
+    pub joiner: Option<Joiner>,
     /// Last, so that it fires after the borrowed memory above is let go.
     pub completion: Completion,
 }
@@ -68,7 +36,7 @@ struct Run {
     plan: Arc<Plan>,
     model: Arc<Shared>,
     executors: Vec<Executor>,
-    joiner: Option<mpsc::Sender<Task<()>>>,
+    joiner: Option<Joiner>,
     state: Mutex<State>,
     /// Last, as in [`Job`].
     completion: Mutex<Completion>,
@@ -158,12 +126,13 @@ impl Run {
             );
         }
         let run = self.clone();
-        let task = spawn(self.executors.get(stage.device), move || {
+        let work = move || {
             run.execute(index, inputs);
             run.advance();
-        });
-        if let Some((joiner, task)) = self.joiner.as_ref().zip(task) {
-            drop(joiner.send(task));
+        };
+        match self.executors.get(stage.device) {
+            Some(executor) => spawn(executor, self.joiner.clone(), work),
+            None => work(),
         }
     }
 

@@ -115,7 +115,12 @@ impl<'a> StageRun<'a> {
         }
         let resident = device.resident(&input.version, dtype != input.dtype, || {
             let host = convert()?;
-            let buffer = device.call(|d| memory(d)?.upload(host.view()))?;
+            // A buffer that shared the tensor would keep its version, and so itself, for ever.
+            let strings = (dtype == DType::String)
+                .then(|| Tensor::from_strings(&input.shape, host.view().strings().into()))
+                .transpose()?;
+            let view = strings.as_ref().map_or_else(|| host.view().unowned(), Tensor::view);
+            let buffer = device.call(|d| memory(d)?.upload(view))?;
             report.uploaded += host.view().as_bytes().len();
             Ok(Arc::new(Resident {
                 dtype,

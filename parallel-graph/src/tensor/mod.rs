@@ -48,11 +48,7 @@ impl Tensor {
 
     /// A tensor of zeros, or of empty strings.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self, Error> {
-        let mut storage = storage::zeroed(dtype, shape)?;
-        if dtype == DType::String {
-            storage = Box::new(vec![String::new(); shape.iter().product()]);
-        }
-        Ok(Self::from_storage(dtype, shape, storage))
+        Ok(Self::from_storage(dtype, shape, storage::zeroed(dtype, shape)?))
     }
 
     /// Copies elements of any type but strings from their bytes, in native byte order.

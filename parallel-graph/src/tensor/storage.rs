@@ -21,6 +21,12 @@ pub(crate) trait Storage: Any + Send + Sync {
 pub(super) fn zeroed(dtype: DType, shape: &[usize]) -> Result<Box<dyn Storage>, Error> {
     let too_large = || Error::Tensor(format!("{dtype}{shape:?} is too large to allocate"));
     let len = dtype.size_of(shape).ok_or_else(too_large)?;
+    if dtype == DType::String {
+        let (mut strings, count) = (Vec::new(), shape.iter().product());
+        strings.try_reserve_exact(count).map_err(|_| too_large())?;
+        strings.resize(count, String::new());
+        return Ok(Box::new(strings));
+    }
     #[cfg(feature = "tract")]
     if let Some(storage) = crate::devices::tract::zeroed(dtype, shape) {
         return Ok(storage);

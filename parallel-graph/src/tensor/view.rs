@@ -70,6 +70,11 @@ impl<'a> TensorView<'a> {
         self.owner
     }
 
+    /// The same elements, strings apart, as if they were a borrowed slice.
+    pub(crate) fn unowned(self) -> Self {
+        Self { owner: None, ..self }
+    }
+
     /// Converts f16 to f32.
     pub(crate) fn widen(&self) -> Result<Tensor, Error> {
         let mut wide = Tensor::zeros(DType::F32, &self.shape)?;

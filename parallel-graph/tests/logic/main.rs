@@ -4,11 +4,13 @@ mod cache;
 mod devices;
 mod freshness;
 mod loading;
+mod memory;
 mod placement;
 mod requests;
 mod shapes;
 #[path = "../support/mod.rs"]
 mod support;
+mod waiting;
 
 /// Asserts that a result is an error whose message has each of these parts.
 #[track_caller]
