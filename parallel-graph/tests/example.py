@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,45 @@ def every_kind_of_array_comes_back():
         run("same.onnx", arrays, save=save).check_returncode()
         for name, array in arrays.items():
             np.testing.assert_array_equal(np.load("out.npz")[name], array.astype(array.dtype.newbyteorder("=")), strict=True)
+
+
+def mistakes_are_named_and_nothing_is_lost():
+    def fails(cause, *arguments):
+        result = subprocess.run([binary, *arguments], capture_output=True, text=True)
+        assert result.returncode == 1 and cause in result.stderr, result
+
+    header = '<ir_version: 8, opset_import: ["" : 17]>'
+    onnx.save(onnx.parser.parse_model(header + "g (float[n] x) => (float[n] y) { y = Neg(x) }"), "neg.onnx")
+    x, files = np.ones(100_000, "f4"), ("neg.onnx", "in.npz", "out.npz")
+    for arrays, cause in [
+        ({"X": x}, "no input `X`; it takes x"),
+        ({"x": x, "labels": x}, "no input `labels`"),
+        ({}, "got nothing"),
+        ({"x": x.astype(object)}, "Python objects"),
+    ]:
+        np.savez("in.npz", **arrays)
+        fails(cause, *files)
+
+    run("neg.onnx", {"x": x}, "--devices", "Tract, ort").check_returncode()
+    fails('"--device" is unknown', *files, "--device", "ort")
+    fails('"ort"]', *files, "--devices", "tract,", "ort")
+    fails("in.npz: invalid model", "in.npz", "neg.onnx", "out.npz")
+    fails("overwritten", "neg.onnx", "in.npz", "./neg.onnx")
+    fails("overwritten", *files, "--dot", "in.npz")
+    np.save("x.npy", x)
+    fails("numpy.savez", "neg.onnx", "x.npy", "out.npz")
+
+    damaged = bytearray(Path("in.npz").read_bytes())
+    damaged[len(damaged) // 2] ^= 64
+    Path("in.npz").write_bytes(damaged)
+    fails("checksum", *files)
+    with zipfile.ZipFile("in.npz", "w") as archive:
+        archive.writestr("x.npy", Path("x.npy").read_bytes() + bytes(4))
+    fails("more data", *files)
+
+    onnx.save(onnx.parser.parse_model(header + "g (string[n] x) => (string[n] y) { y = Identity(x) }"), "text.onnx")
+    run("text.onnx", {"x": np.array(["é".encode(), b"abc"])}, "--devices", "ort").check_returncode()
+    assert np.load("out.npz")["y"].tolist() == ["é", "abc"]
 
 
 def a_function_runs_and_cannot_read_outside_the_folder():
@@ -75,5 +115,6 @@ minilm = Path(os.environ["PARALLEL_GRAPH_DATA"]).resolve() / "minilm"
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     every_kind_of_array_comes_back()
+    mistakes_are_named_and_nothing_is_lost()
     a_function_runs_and_cannot_read_outside_the_folder()
     minilm_agrees_with_onnxruntime()

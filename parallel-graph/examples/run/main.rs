@@ -2,11 +2,25 @@
 
 mod npz;
 
-use parallel_graph::{BoxError, Graph, Model, Registry, Request};
-use std::path::PathBuf;
+use parallel_graph::{BoxError, Error, Graph, Model, Registry, Request};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 const USAGE: &str = "usage: run MODEL.onnx INPUTS.npz OUTPUTS.npz [--devices a,b] [--dot FILE] [--subgraphs FOLDER]";
+
+/// The three files, from what is left once the options are taken.
+fn files(rest: Vec<OsString>) -> Result<[PathBuf; 3], String> {
+    if let Some(option) = rest.iter().find(|word| word.as_encoded_bytes().starts_with(b"--")) {
+        return Err(format!("{option:?} is unknown or given twice; {USAGE}"));
+    }
+    let files = <[_; 3]>::try_from(rest);
+    Ok(files.map_err(|rest| format!("expected 3 files, got {rest:?}; {USAGE}"))?.map(PathBuf::from))
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
 
 fn run() -> Result<(), BoxError> {
     let mut arguments = pico_args::Arguments::from_env();
@@ -17,11 +31,18 @@ fn run() -> Result<(), BoxError> {
     let devices: Option<String> = arguments.opt_value_from_str("--devices")?;
     let dot: Option<PathBuf> = arguments.opt_value_from_str("--dot")?;
     let subgraphs: Option<PathBuf> = arguments.opt_value_from_str("--subgraphs")?;
-    let files = <[_; 3]>::try_from(arguments.finish()).map_err(|_| USAGE)?;
-    let [model, inputs, outputs] = files.map(PathBuf::from);
+    let [model, inputs, outputs] = files(arguments.finish())?;
+    for written in dot.iter().chain([&outputs]) {
+        if [&model, &inputs].iter().any(|read| is_same_file(read, written)) {
+            return Err(format!("{} would be overwritten; {USAGE}", written.display()).into());
+        }
+    }
 
-    let builder =
-        Model::builder(Graph::load(model)?).devices(devices.as_deref().unwrap_or("tract"));
+    let graph = Graph::load(&model).map_err(|error| match error {
+        Error::Io { .. } => error.to_string(),
+        _ => format!("{}: {error}", model.display()),
+    })?;
+    let builder = Model::builder(graph).devices(devices.as_deref().unwrap_or("tract"));
     let model = builder.build(&Registry::new())?;
     let arrays = npz::read(&inputs).map_err(|e| format!("{}: {e}", inputs.display()))?;
     let request =

@@ -16,16 +16,27 @@ macro_rules! numeric_types {
 }
 
 pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>, BoxError> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
+    let mut archive = zip::ZipArchive::new(BufReader::new(File::open(path)?)).map_err(|e| {
+        format!("not a whole .npz file ({e}); write one with numpy.savez(FILE, NAME=array)")
+    })?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
         let file = archive.by_index(index)?;
         let name = file.name().strip_suffix(".npy").unwrap_or(file.name()).to_string();
         let tensor =
-            read_array(BufReader::new(file)).map_err(|e| format!("array `{name}`: {e}"))?;
+            read_whole(BufReader::new(file)).map_err(|e| format!("array `{name}`: {e}"))?;
         arrays.push((name, tensor));
     }
     Ok(arrays)
+}
+
+/// The archive compares an entry with its checksum only once it has been read to the end.
+fn read_whole(mut file: impl Read) -> Result<Tensor, BoxError> {
+    let tensor = read_array(&mut file)?;
+    match file.read(&mut [0])? {
+        0 => Ok(tensor),
+        _ => Err(format!("it has more data than its header's {tensor:?}").into()),
+    }
 }
 
 fn read_array(file: impl Read) -> Result<Tensor, BoxError> {
@@ -39,6 +50,11 @@ fn read_array(file: impl Read) -> Result<Tensor, BoxError> {
             match (kind.type_char(), kind.size_field() as usize) {
                 $((TypeChar::$kind, size) if size == size_of::<$rust>() => Tensor::new(&shape, &elements::<$rust>(array, &shape)?),)*
                 (TypeChar::UnicodeStr, _) => Tensor::from_strings(&shape, elements(array, &shape)?),
+                (TypeChar::ByteStr, _) => {
+                    let strings = elements::<Vec<u8>>(array, &shape)?.into_iter().map(String::from_utf8);
+                    Tensor::from_strings(&shape, strings.collect::<Result<_, _>>()?)
+                }
+                (TypeChar::Object, _) => return Err("it holds Python objects; convert it with .astype(str), or to a numeric type".into()),
                 _ => return Err(format!("the type {kind} is not supported").into()),
             }
         };
