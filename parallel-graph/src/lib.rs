@@ -1,4 +1,4 @@
-#![cfg_attr(feature = "tract", doc = include_str!("../README.md"))]
+#![cfg_attr(feature = "tract", doc = include_str!("overview.md"))]
 #![cfg_attr(not(feature = "tract"), doc = "Runs one ONNX model across several devices.")]
 
 mod builder;
@@ -43,3 +43,8 @@ pub use registry::{Options, Registry};
 pub use run::{Outputs, Pending, Report, Request};
 pub use subgraph::Subgraph;
 pub use tensor::{DType, Element, Tensor, TensorMut, TensorView};
+
+/// Compiles the manual's snippets. `MANUAL.md` is a link, which a package holds as a copy.
+#[cfg(doctest)]
+#[doc = include_str!("../MANUAL.md")]
+struct Manual;
