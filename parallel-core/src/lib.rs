@@ -34,8 +34,8 @@ mod unwind;
 pub use backend::{Backend, BackendKind, InitError, Pool};
 pub use cancel::{CancelToken, Cancelled};
 pub use engine::{
-    Helper, Scope, adopt_thread, current_pool, hot, join, replace_pool, scope, threads,
-    with_threads,
+    Helper, Scope, adopt_thread, current_pool, hot, in_executor, join, replace_pool, scope,
+    threads, with_threads,
 };
 pub use executor::{
     Executor, ExecutorConfig, ExecutorError, JoinError, Manager, Refusal, SpawnError, Task,

@@ -48,7 +48,7 @@ impl Model {
         &self.0.graph
     }
 
-    /// Runs a request and waits for it.
+    /// Runs a request and waits for it. In an executor's task, the stages run on this thread.
     pub fn run(&self, request: Request<'_>) -> Result<Outputs, Error> {
         /// Waits for the request even if this thread unwinds.
         struct Borrow(Option<Pending>);
@@ -60,9 +60,10 @@ impl Model {
 
         let request = request.bind(&self.0.graph.0)?;
         let plan = self.0.plan(&request)?;
-        // A stage or callback must not wait for an executor, since it may be holding it up.
-        let executors = if is_in_task() { Vec::new() } else { self.0.executors()? };
-        // So may a kernel's loop body, or a task of the user's. Joining runs the stage in its place.
+        // A task must not wait for an executor, since it may be holding it up.
+        let inline = is_in_task() || parallel::in_executor();
+        let executors = if inline { Vec::new() } else { self.0.executors()? };
+        // Joining spins for a moment, so a short request needs no wake-up.
         let (sender, tasks) = mpsc::channel();
         let joiner = Some(sender);
         let (completion, pending) = Completion::pending();

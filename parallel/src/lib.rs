@@ -87,7 +87,7 @@ pub use parallel_core::source::{
 pub use parallel_core::{
     BackendKind, CancelToken, Cancelled, Executor, ExecutorConfig, ExecutorError, Info, InitError,
     JoinError, MAX_THREADS, Refusal, Scope, Scratch, SpawnError, Task, TerminateError, Terminated,
-    ThreadRule, TooManyThreads, WaitPolicy, set_wait_policy,
+    ThreadRule, TooManyThreads, WaitPolicy, in_executor, set_wait_policy,
 };
 
 /// The types of the sources that functions make, which programs rarely need to name.

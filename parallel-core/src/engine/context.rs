@@ -184,6 +184,11 @@ pub(crate) fn current_executor() -> usize {
     with_local(|local| local.frame().map_or(0, |frame| frame.team.executor))
 }
 
+/// Whether the caller runs an executor's task, or a loop body of one. Never on `off`.
+pub fn in_executor() -> bool {
+    current_executor() != 0
+}
+
 /// Marks a thread of the backend's own as a worker. True the first time.
 pub fn adopt_thread() -> bool {
     with_local(|local| !local.worker.replace(true))

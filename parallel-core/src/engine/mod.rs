@@ -43,6 +43,7 @@ mod stalls;
 mod team;
 
 pub use cap::with_threads;
+pub use context::in_executor;
 pub use context::{adopt_thread, threads};
 pub(crate) use context::{busy, current_executor, in_stream, thread_rule, with_local};
 pub use helper::Helper;

@@ -98,3 +98,22 @@ fn each_callback_may_submit_the_next_request() {
         ended.recv().unwrap();
     });
 }
+
+#[test]
+fn tasks_on_two_executors_may_each_run_a_model_that_needs_the_other() {
+    finishes(|| {
+        let (manager, both) = (ExecutorManager::new(), std::sync::Barrier::new(2));
+        let model = on(chain(&["Neg", "Abs"]), "host").pin_op("Abs", "remote");
+        let model = model.manager(manager.clone()).build(&registry().0).unwrap();
+        let run = || {
+            both.wait();
+            assert_eq!(floats(&model.run(with_x(&[1.0])).unwrap(), "y"), [1.0]);
+        };
+        std::thread::scope(|scope| {
+            for name in ["graph/host", "graph/remote"] {
+                let executor = manager.executor(name).unwrap();
+                scope.spawn(move || executor.run(run).unwrap());
+            }
+        });
+    });
+}
