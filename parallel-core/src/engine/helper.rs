@@ -1,10 +1,10 @@
 //! The life of a helper on a pool's thread: find a region, help, and sleep when none comes.
 
 use super::context::{Activity, Local, scoped, with_local};
-use super::region::{Visitor, visit};
 use super::roster::MakePool;
 use super::search::Search;
 use super::team::Team;
+use super::visit::{Visitor, visit};
 use crate::settings::spin_limit;
 use crate::{sync, unwind};
 use std::sync::Arc;

@@ -6,9 +6,9 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `gate` | who may enter a slot, and who is inside |
+//! | `gate`, `porch` | who may enter a slot, and who is inside |
 //! | `team` | the slots, and the bell that announces a region |
-//! | `region` | publishing, visiting and awaiting a region |
+//! | `region`, `visit`, `wait` | publishing a region, helping with it, and awaiting it |
 //! | `search` | how an idle thread finds a region |
 //! | `roster`, `helper` | which helpers are awake, and the life of one |
 //! | `context`, `cap` | what a thread is in the middle of, and limits on its threads |
@@ -32,6 +32,7 @@ mod helper;
 mod join;
 mod looping;
 mod pace;
+mod porch;
 mod record;
 mod region;
 mod roster;
@@ -41,10 +42,11 @@ mod sites;
 mod slices;
 mod stalls;
 mod team;
+mod visit;
+mod wait;
 
 pub use cap::with_threads;
-pub use context::in_executor;
-pub use context::{adopt_thread, threads};
+pub use context::{adopt_thread, in_executor, threads};
 pub(crate) use context::{busy, current_executor, in_stream, thread_rule, with_local};
 pub use helper::Helper;
 pub use join::join;

@@ -1,36 +1,21 @@
-//! Publishing a region, visiting it and waiting for it: the hand-off between threads.
-//!
-//! # Waiting
-//!
-//! A thread that waits for a region helps only with that region and its descendants. What it runs
-//! is then work that it waits for anyway, so a lock that it holds cannot deadlock it, and its stack
-//! grows no deeper than the nesting.
-//!
-//! To sleep, it counts itself as dozing, marks the gate under the slot's lock, fences, and scans.
-//! Whoever empties the gate sees the mark in the same word. The publisher of a descendant fences
-//! before it reads the count and the marks of its ancestors, so either it sees the sleeper or the
-//! sleeper sees its region.
+//! Publishing a region: the owner's side of the hand-off between threads.
 
-use super::cap::{Cap, Permits};
 use super::context::{Activity, Frame, Local, scoped, with_local};
-use super::gate::{Progress, State, Way};
+use super::gate::{Progress, State};
 use super::roster::MakePool;
 use super::search::{Find, Search};
-use super::team::{Slot, Team, Terms, Ticket, Whereabouts, group_size};
+use super::team::{Slot, Terms, Ticket, Whereabouts};
+use super::visit::{Visitor, visit};
+use super::wait::wait;
 use crate::ambient::Ambient;
 use crate::backend::{Backend, BackendKind};
-use crate::settings::spin_limit;
-use crate::sync::{self, Alive, Mutex};
+use crate::sync::{Alive, Mutex};
 use crate::unwind::{self, Payload, lock};
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Deeper regions are not published, which bounds every walk over ancestors.
 const MAX_DEPTH: u16 = 256;
-/// How long a waiting thread only watches its own gate, in nanoseconds.
-const WAIT_BEFORE_HELPING: u64 = 700;
-/// How long it goes without work before it sleeps.
-const WAIT_BEFORE_SLEEPING: u64 = 200_000;
 /// The nested joins that a thread may offer when it starts on a region.
 pub(super) const FIRST_OFFERS: u32 = 8;
 
@@ -58,19 +43,19 @@ pub(super) trait Job: Sync {
 
 /// Has its cache lines to itself, away from what the owner writes to its stack.
 #[repr(align(64))]
-struct Region<'a> {
-    job: &'a dyn Job,
-    frame: Frame<'a>,
-    generation: u32,
-    ambient: Ambient,
+pub(super) struct Region<'a> {
+    pub(super) job: &'a dyn Job,
+    pub(super) frame: Frame<'a>,
+    pub(super) generation: u32,
+    pub(super) ambient: Ambient,
     panic: Mutex<Option<Payload>>,
-    alive: Alive,
+    pub(super) alive: Alive,
 }
 
 impl Region<'_> {
     /// Runs one thread's part. `None` if it panicked.
     #[inline(always)]
-    fn take_part<R>(&self, local: &Local, part: impl FnOnce() -> R) -> Option<R> {
+    pub(super) fn take_part<R>(&self, local: &Local, part: impl FnOnce() -> R) -> Option<R> {
         let part = || local.with_frame(&self.frame, || local.doing(Activity::Busy, part));
         unwind::catch(part).map_err(|payload| self.fail(payload)).ok()
     }
@@ -229,7 +214,7 @@ impl<'a> Reserved<'a> {
 
 /// What a thread reports that is done with `job` for good: an owner, or after a panic.
 #[inline]
-fn given_up(job: &(impl Job + ?Sized)) -> Progress {
+pub(super) fn given_up(job: &(impl Job + ?Sized)) -> Progress {
     if job.keeps_gate() { Progress::NONE } else { Progress::ALL }
 }
 
@@ -285,155 +270,4 @@ fn lead_team<B: Backend>(
     };
     B::team(frame.threads, &mut || state = lead.take().map(|lead| lead()), &help);
     state.expect("a backend runs `lead` once")
-}
-
-/// A thread on its way into a region.
-pub(super) struct Visitor<'a> {
-    pub(super) search: &'a Search<'a>,
-    /// The innermost cap under which it counts already.
-    pub(super) held: Option<&'a Cap<'a>>,
-    /// Whether it may go on helping.
-    pub(super) stay: &'a dyn Fn() -> bool,
-}
-
-/// Enters a region, helps, and leaves. `recruit` is told how many threads the region could use.
-/// False if there was nothing to do.
-pub(super) fn visit(
-    team: &Team,
-    local: &Local,
-    find: Find,
-    visitor: &Visitor<'_>,
-    recruit: impl FnOnce(usize),
-) -> bool {
-    let Ticket { index, generation } = find.ticket;
-    let (slot, seat) = (team.slot(index), visitor.search.seat);
-    let group = usize::from(seat) / group_size(team.roster.size());
-    let porch = team.porches.get(group).filter(|_| group > 0);
-    let way = match porch {
-        Some(porch) => porch.enter(index, || slot.gate.enter(generation)),
-        None => slot.gate.enter(generation).then_some(Way::Gate),
-    };
-    let Some(way) = way else { return false };
-
-    // SAFETY: we have entered, so the pointer is that of a live region (invariants 1 to 3), and
-    // it is not used after we leave. Whatever the region refers to is `Sync`.
-    let region = unsafe { &*slot.region.load(Relaxed).cast::<Region<'_>>() };
-    region.alive.check();
-    let generation = region.generation;
-    let (worked, progress) = help(team, local, region, find, visitor, recruit);
-    region.alive.check();
-
-    let porch = porch.filter(|_| way == Way::Porch);
-    if porch.is_some() && progress == Progress::ALL && slot.gate.state().is_open() {
-        // The rest of the group may take long, and meanwhile nobody should come in vain.
-        slot.gate.close();
-    }
-    if let Some(progress) = porch.map_or(Some(progress), |porch| porch.leave(progress)) {
-        let state = slot.gate.leave(generation, progress);
-        if state.is_empty() && state.has_sleeper() {
-            slot.rouse();
-        }
-    }
-    worked
-}
-
-/// The part of a visit between entering and leaving: whether it worked, and what to report.
-fn help(
-    team: &Team,
-    local: &Local,
-    region: &Region<'_>,
-    find: Find,
-    visitor: &Visitor<'_>,
-    recruit: impl FnOnce(usize),
-) -> (bool, Progress) {
-    let (index, slot) = (find.ticket.index, team.slot(find.ticket.index));
-    // What we saw from outside may have been of an earlier region.
-    if !(visitor.stay)() || !visitor.search.covers(index) {
-        return (false, Progress::NONE);
-    }
-    let Some(_permits) = Permits::take(region.frame.cap, visitor.held) else {
-        slot.gate.mark_full();
-        return (false, Progress::NONE);
-    };
-    let mut wanted = usize::from(slot.terms().seats);
-    let overdue = slot.gate.state().is_overdue();
-    // A porch may have let us into a later region than the one that invited us.
-    let uninvited = !overdue && (find.uninvited || wanted == 1);
-    if uninvited || overdue {
-        wanted = region.frame.threads.min(1 + region.job.demand(slot));
-    }
-    if uninvited {
-        slot.gate.mark_overdue();
-        if wanted > 2 {
-            let generation = region.generation;
-            team.bell.ring(Ticket { index, generation }, u16::MAX);
-        }
-    }
-    if wanted == 1 {
-        return (false, given_up(region.job));
-    }
-    recruit(wanted);
-    local.offers.set(FIRST_OFFERS);
-    let part = || region.ambient.enter(|| region.job.help(slot, visitor.search.seat, visitor.stay));
-    (true, region.take_part(local, part).unwrap_or_else(|| given_up(region.job)))
-}
-
-/// Waits until the region in slot `index` is `over`, helping with it and its descendants.
-fn wait(
-    team: &Team,
-    local: &Local,
-    index: u16,
-    held: Option<&Cap<'_>>,
-    over: fn(State) -> bool,
-) -> State {
-    let slot = team.slot(index);
-    let finished = || Some(slot.gate.state()).filter(|state| over(*state));
-    let mut idle_since = sync::now();
-    let mut now = idle_since;
-    while now - idle_since < WAIT_BEFORE_HELPING && !slot.gate.state().is_open() {
-        for _ in 0..if sync::TINY { 1 } else { 8 } {
-            if let Some(state) = finished() {
-                return state;
-            }
-            sync::spin_loop();
-        }
-        now = sync::now();
-    }
-
-    team.waiting.fetch_add(1, Relaxed);
-    let mut search = Search::new(team, local.seat.get(), Some(index), now);
-    let state = loop {
-        if let Some(state) = finished() {
-            break state;
-        }
-        let keen = usize::from(search.seat) < group_size(team.roster.size());
-        let found =
-            search.look(now, idle_since, keen).or_else(|| search.listen(|| finished().is_some()));
-        if let Some(find) = found {
-            let visitor = Visitor { search: &search, held, stay: &|| true };
-            if visit(team, local, find, &visitor, |_| ()) {
-                idle_since = sync::now();
-            }
-            search.restart(find.ticket.index);
-        } else if now - idle_since >= spin_limit(WAIT_BEFORE_SLEEPING) && !search.has_suspect() {
-            doze(team, slot, &search, over);
-            idle_since = sync::now();
-        }
-        now = sync::now();
-    };
-    team.waiting.fetch_sub(1, Relaxed);
-    state
-}
-
-/// Sleeps until the region in `slot` finishes or has new work beneath it.
-fn doze(team: &Team, slot: &Slot, search: &Search<'_>, over: fn(State) -> bool) {
-    team.dozing.fetch_add(1, Relaxed);
-    let bed = lock(&slot.bed);
-    let state = slot.gate.mark_sleeper();
-    sync::fence(SeqCst);
-    let stranded = state.is_open() && state.is_empty();
-    if !over(state) && !stranded && !search.work_remains() {
-        drop(unwind::wait(&slot.alarm, bed));
-    }
-    team.dozing.fetch_sub(1, Relaxed);
 }

@@ -3,7 +3,8 @@
 //! The process has one shared team, in static memory, and each stream of an executor has another.
 
 use super::cursors::Cursors;
-use super::gate::{Gate, Porch};
+use super::gate::Gate;
+use super::porch::Porch;
 use super::roster::Roster;
 use crate::sync::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Condvar, Mutex, TINY, UnsafeCell};
 use crate::sync::{array_of, const_fn, global};

@@ -31,7 +31,10 @@ pub fn alone_for(limit: Duration, test: impl FnOnce()) {
             eprintln!("the test hangs");
             std::process::abort();
         });
-        return test();
+        test();
+        // Whatever the test did, every thread that it has let go of can be joined.
+        parallel::ExecutorManager::shared().blocking_terminate().unwrap();
+        return;
     }
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
     let output = Command::new(env::current_exe().unwrap())
