@@ -6,7 +6,6 @@ use super::gate::Progress;
 use super::porch::Way;
 use super::search::{Find, Search};
 use super::team::{Team, Ticket, group_size};
-use crate::backend::Backend;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::region::{FIRST_OFFERS, Region, given_up};

@@ -86,3 +86,24 @@ pub(crate) fn loaded_libraries() -> Vec<std::path::PathBuf> {
     // A child would inherit glibc's lock on the list, and hang when it loads a library.
     crate::fork::excluded(platform::loaded_libraries)
 }
+
+/// The register itself: the address of a local says nothing under a sanitizer.
+#[inline(always)]
+#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+fn stack_pointer() -> Option<usize> {
+    cfg_if::cfg_if! {
+        if #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))] {
+            let pointer;
+            // SAFETY: only reads the register.
+            unsafe {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+                #[cfg(target_arch = "aarch64")]
+                std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+            }
+            Some(pointer)
+        } else {
+            None
+        }
+    }
+}

@@ -92,7 +92,7 @@ pub fn stack_depth() -> Option<usize> {
     {
         // SAFETY: the calling thread exists.
         let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
-        top.addr().checked_sub(std::hint::black_box(&raw const top).addr())
+        top.addr().checked_sub(super::stack_pointer()?)
     }
     #[cfg(not(all(target_vendor = "apple", not(any(miri, parallel_model)))))]
     None

@@ -130,9 +130,5 @@ pub fn stack_depth() -> Option<usize> {
             }
         }
     }
-    let here = 0_u8;
-    // A sanitizer may keep locals elsewhere.
-    TOP.get()?
-        .checked_sub(std::hint::black_box(&raw const here).addr())
-        .filter(|&depth| depth < 1 << 30)
+    TOP.get()?.checked_sub(crate::os::stack_pointer()?)
 }
