@@ -62,6 +62,8 @@ pub(crate) struct Local {
     pub(super) cold_at: Cell<u64>,
     /// The record's key for the last loop that this thread shared.
     pub(super) last_shared: Cell<u32>,
+    /// When the work of the last OpenMP team that this thread led was done.
+    pub(super) led_until: Cell<u64>,
     pub(super) stalls: Cell<Stalls>,
     /// Counts the nested regions that this thread has published, wrapping around.
     pub(super) nested_loops: Cell<u32>,
@@ -83,6 +85,7 @@ per_thread! {
         offers_at: Cell::new(0),
         cold_at: Cell::new(0),
         last_shared: Cell::new(0),
+        led_until: Cell::new(0),
         stalls: Cell::new(Stalls::NONE),
         nested_loops: Cell::new(0),
         usual_slots: [const { Cell::new(0) }; 16],

@@ -196,8 +196,12 @@ impl Call<'_> {
             }
             // The owner's pace stands for everybody's, within what the time allows.
             let work = scale(self.shape.len, pace.busy(), pace.done() as u64) as u64;
-            let work = work.min(time * self.frame.threads as u64);
-            record.measured(if B::KIND == BackendKind::System { work } else { work.max(time) });
+            // Gathering a team and parting from it are no work, and nor is a wait for it that is
+            // longer than the loop has been: that is a stall.
+            let until_done = || pace.busy() + (self.local.led_until.get() - pace.last());
+            let least =
+                if whole { until_done().min(record.work().unwrap_or(u64::MAX)) } else { time };
+            record.measured(work.min(time * self.frame.threads as u64).max(least));
         });
         (time, pace.done() < len)
     }
@@ -271,9 +275,9 @@ impl Call<'_> {
         } else {
             let budget = 2 * work.min(WORTH_WAKING) + 4_000;
             self.alone_within::<B>(start, budget).inspect(|&time| {
-                if time > 2 * budget {
+                if time > work.saturating_add(work / 2 + 1_500) {
                     site.revise(Record::surprised);
-                    site.revise(|record| record.measured(time));
+                    site.revise(|record| record.note_length(time));
                 } else if site.count_solo_run().is_none() {
                     site.revise(|record| record.ran_alone(start, time));
                 }

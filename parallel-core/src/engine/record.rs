@@ -155,11 +155,16 @@ impl Record {
 
     /// Notes how much work a run turned out to be.
     pub(super) fn measured(&mut self, work: u64) {
+        self.note_length(work);
+        self.set_work(narrow(work).max(self.work - self.work / 4));
+    }
+
+    /// Remembers whether a run of this much work was a long one.
+    pub(super) fn note_length(&mut self, work: u64) {
         // The first run may have waited for threads to start, and for cold caches.
         if work > ALWAYS_SHARED.into() && (self.work > 0 || self.wary > 0) {
             self.long = u8::MAX;
         }
-        self.set_work(narrow(work).max(self.work - self.work / 4));
     }
 
     fn enter(&mut self, mode: Mode, runs: u16) {
@@ -215,7 +220,7 @@ impl Record {
             false
         } else if shared_cost == 0 {
             // A loop that has not changed needs no new comparison.
-            if alone / 3 > before / 2 {
+            if alone / 3 > before / 2 || alone > ALWAYS_SHARED {
                 return self.enter(Mode::Shared, TRIAL);
             }
             false

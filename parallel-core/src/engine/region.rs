@@ -9,7 +9,7 @@ use super::visit::{Visitor, visit};
 use super::wait::wait;
 use crate::ambient::Ambient;
 use crate::backend::{Backend, BackendKind};
-use crate::sync::{Alive, Mutex};
+use crate::sync::{self, Alive, Mutex};
 use crate::unwind::{self, Payload, lock};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
@@ -161,7 +161,9 @@ impl<'a> Reserved<'a> {
             };
             let state = if leads_team {
                 lead_team::<B>(frame, ticket, request.linger, whereabouts(), || {
-                    self.lead(local, &region, job, request.linger, own)
+                    let state = self.lead(local, &region, job, request.linger, own);
+                    local.led_until.set(sync::now());
+                    state
                 })
             } else {
                 if !keeps_gate {
