@@ -2,7 +2,6 @@
 //!
 //! The splits depend on the length alone, so sums of floats come out the same everywhere.
 
-use super::reduce::leaf_size;
 use crate::backend::Backend;
 use crate::engine::{busy, join_sized};
 use crate::sync::AtomicBool;
@@ -13,6 +12,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Each leaf may allocate, as in `fold` and `collect`, so there are fewer than in a reduction.
+const FEWEST_LEAVES: usize = 16;
 const MOST_LEAVES: usize = 128;
 
 /// Feeds every item of `iterator` to `consumer`.
@@ -32,7 +32,9 @@ impl<B: Backend, T, C: Consumer<T>> ProducerCallback<T> for Start<B, C> {
     fn callback<P: Producer<Item = T>>(self, producer: P) -> C::Result {
         let Self(len, consumer, _) = self;
         let splits = Splits {
-            longest: leaf_size(len.max(1), 0).max(len / MOST_LEAVES).min(producer.max_len()),
+            longest: len
+                .div_ceil((len.isqrt() / 4).clamp(FEWEST_LEAVES, MOST_LEAVES))
+                .min(producer.max_len()),
             shortest: producer.min_len().max(1),
             panicked: AtomicBool::new(false),
         };

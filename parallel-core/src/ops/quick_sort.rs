@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 
 /// Bounds on the leaves: no shorter than this, and about this many at most.
 const SHORTEST_LEAF: usize = 600;
-const MOST_LEAVES: usize = 512;
+const MOST_LEAVES: usize = 128;
 
 /// Sorts by `compare`, in no particular order among equal items.
 pub fn sort_unstable_by<B: Backend, T: Send>(
