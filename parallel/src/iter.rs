@@ -7,7 +7,7 @@ use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 /// Runs one of rayon's indexed iterators on this crate's threads, on any backend.
 ///
 /// The result is not indexed, so `zip`, `enumerate` and the like go before it. The length alone
-/// decides where the iterator is split, so a sum of floats is the same on every backend. Up to 2,000
+/// decides where the iterator is split, so a sum of floats is the same on every backend. Up to 4,000
 /// items make at most 16 pieces; `with_max_len(1)` before it spreads expensive ones further.
 ///
 /// These adaptors call rayon's scheduler themselves, which starts its global pool. No other does.
