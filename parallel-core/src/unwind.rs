@@ -1,6 +1,6 @@
 //! The panic policy: catch, wait for every borrower, resume on the caller.
 
-use crate::sync::{Condvar, Mutex, MutexGuard};
+use crate::sync::{Condvar, Mutex, MutexGuard, TINY};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::PoisonError;
@@ -48,6 +48,18 @@ impl<F: FnMut()> Drop for Defer<F> {
 /// Locks a mutex of ours. None guards an invariant that a panic could leave broken.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Like [`lock`], but first tries for so many `rounds`, with twice the `pause`s each time, up to 64.
+/// That spares the holder the cost of a sleeping waiter.
+pub(crate) fn lock_politely<T>(mutex: &Mutex<T>, rounds: u32, pause: fn()) -> MutexGuard<'_, T> {
+    for round in 0..if TINY { 0 } else { rounds } {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+        (0..1 << round.min(6)).for_each(|_| pause());
+    }
+    lock(mutex)
 }
 
 /// Waits on a condition variable, ignoring poison as [`lock`] does.

@@ -30,7 +30,7 @@ use crate::sync::{
     self, AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Mutex, MutexGuard, const_fn,
 };
 use crate::threads::{Group, Spawner, hold_library};
-use crate::unwind::{Defer, lock};
+use crate::unwind::{Defer, lock_politely};
 use crate::{fork, process};
 use crossbeam_utils::CachePadded;
 use std::cmp::Reverse;
@@ -154,13 +154,7 @@ impl Roster {
     /// Sleeps only as a last resort. A whole team comes here at once, some of it from inside a
     /// region, and sleepers would pass the lock on at one wake-up each.
     fn lock(&self) -> MutexGuard<'_, Crew> {
-        for round in 0..if sync::TINY { 0 } else { 64 } {
-            if let Ok(crew) = self.crew.try_lock() {
-                return crew;
-            }
-            (0..1 << u32::min(round, 6)).for_each(|_| sync::yield_now());
-        }
-        lock(&self.crew)
+        lock_politely(&self.crew, 64, sync::yield_now)
     }
 
     fn has_room(&self, era: u32) -> bool {

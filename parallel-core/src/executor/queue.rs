@@ -16,7 +16,7 @@ use crate::engine::{Team, current_executor};
 use crate::settings::spin_limit;
 use crate::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
 use crate::threads::{Group, Spawner, hold_library};
-use crate::unwind::{contain, lock, wait};
+use crate::unwind::{contain, lock, lock_politely, wait};
 use crate::{fork, os::LibraryHold};
 use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
@@ -248,13 +248,15 @@ impl Queue {
     fn serve(&self) {
         let mut state = lock(&self.state);
         let mut may_spin = true;
+        // Giving way to a spawner lets it queue a burst, where taking turns would slow both down.
+        let relock = || lock_politely(&self.state, 4, || (0..128).for_each(|_| sync::spin_loop()));
         loop {
             if let Some(task) = self.remove(&mut state, 0) {
                 state.idle -= 1;
                 self.running.fetch_add(1, Relaxed);
                 drop(state);
                 contain(move || task.run(Some(&self.running)));
-                state = lock(&self.state);
+                state = relock();
                 state.idle += 1;
                 may_spin = true;
             } else if self.setup.group.is_retired() {
@@ -264,7 +266,7 @@ impl Queue {
                 self.stirred.store(false, Relaxed);
                 drop(state);
                 may_spin = spin_until(|| self.stirred.load(Relaxed));
-                state = lock(&self.state);
+                state = relock();
                 state.spinning = false;
             } else {
                 state = self.sleep(state);
