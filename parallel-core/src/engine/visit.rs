@@ -4,11 +4,10 @@ use super::cap::{Cap, Permits};
 use super::context::Local;
 use super::gate::Progress;
 use super::porch::Way;
+use super::region::{FIRST_OFFERS, Region, given_up};
 use super::search::{Find, Search};
 use super::team::{Team, Ticket, group_size};
 use std::sync::atomic::Ordering::Relaxed;
-
-use super::region::{FIRST_OFFERS, Region, given_up};
 
 /// A thread on its way into a region.
 pub(super) struct Visitor<'a> {

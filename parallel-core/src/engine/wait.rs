@@ -14,12 +14,11 @@ use super::context::Local;
 use super::gate::State;
 use super::search::Search;
 use super::team::{Slot, Team, group_size};
+use super::visit::{Visitor, visit};
 use crate::settings::spin_limit;
-use crate::sync::{self};
+use crate::sync;
 use crate::unwind::{self, lock};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-
-use super::visit::{Visitor, visit};
 
 /// How long a waiting thread only watches its own gate, in nanoseconds.
 const WAIT_BEFORE_HELPING: u64 = 700;
