@@ -34,7 +34,7 @@ mod unwind;
 pub use backend::{Backend, BackendKind, InitError, Pool};
 pub use cancel::{CancelToken, Cancelled};
 pub use engine::{
-    Helper, Scope, adopt_thread, current_pool, hot, in_executor, join, replace_pool, scope,
+    Helper, Scope, adopt_thread, busy, current_pool, hot, in_executor, join, replace_pool, scope,
     threads, with_threads,
 };
 pub use executor::{

@@ -170,7 +170,7 @@ impl Local {
 
 /// Runs `f` as a loop body or task on the calling thread.
 #[inline]
-pub(crate) fn busy<R>(f: impl FnOnce() -> R) -> R {
+pub fn busy<R>(f: impl FnOnce() -> R) -> R {
     with_local(|local| local.doing(Activity::Busy, f))
 }
 

@@ -46,8 +46,8 @@ mod visit;
 mod wait;
 
 pub use cap::with_threads;
-pub use context::{adopt_thread, in_executor, threads};
-pub(crate) use context::{busy, current_executor, in_stream, thread_rule, with_local};
+pub use context::{adopt_thread, busy, in_executor, threads};
+pub(crate) use context::{current_executor, in_stream, thread_rule, with_local};
 pub use helper::Helper;
 pub use join::join;
 pub(crate) use join::join_sized;

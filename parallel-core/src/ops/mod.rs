@@ -1,7 +1,5 @@
 //! The loops and algorithms, on top of the engine.
 
-#[cfg(feature = "rayon-iter")]
-mod bridge;
 mod each;
 mod map;
 mod merge_sort;
@@ -10,8 +8,6 @@ mod reduce;
 mod runs;
 mod scan;
 
-#[cfg(feature = "rayon-iter")]
-pub use bridge::drive;
 pub use each::{find_first, for_each, for_each_block, try_for_each};
 pub use map::map;
 pub use merge_sort::sort_by;

@@ -1,6 +1,7 @@
 //! rayon's iterators on this crate's threads.
 
-use crate::backend::Chosen;
+mod drive;
+
 use rayon::iter::plumbing::UnindexedConsumer;
 use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 
@@ -57,7 +58,7 @@ impl<I: IndexedParallelIterator> ParallelIterator for Driven<I> {
     type Item = I::Item;
 
     fn drive_unindexed<C: UnindexedConsumer<I::Item>>(self, consumer: C) -> C::Result {
-        parallel_core::drive::<Chosen, I, C>(self.0, consumer)
+        drive::drive(self.0, consumer)
     }
 
     fn opt_len(&self) -> Option<usize> {

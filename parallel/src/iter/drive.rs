@@ -2,35 +2,32 @@
 //!
 //! The splits depend on the length alone, so sums of floats come out the same everywhere.
 
-use crate::backend::Backend;
-use crate::engine::{busy, join_sized};
-use crate::sync::AtomicBool;
-use crate::unwind::Defer;
+use crate::join;
+use parallel_core::busy;
 use rayon::iter::IndexedParallelIterator;
 use rayon::iter::plumbing::{Consumer, Folder, Producer, ProducerCallback, Reducer};
-use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Each leaf may allocate, as in `fold` and `collect`, so there are fewer than in a reduction.
 const FEWEST_LEAVES: usize = 16;
 const MOST_LEAVES: usize = 128;
 
 /// Feeds every item of `iterator` to `consumer`.
-pub fn drive<B: Backend, I: IndexedParallelIterator, C: Consumer<I::Item>>(
+pub(super) fn drive<I: IndexedParallelIterator, C: Consumer<I::Item>>(
     iterator: I,
     consumer: C,
 ) -> C::Result {
     let len = iterator.len();
-    iterator.with_producer(Start::<B, C>(len, consumer, PhantomData))
+    iterator.with_producer(Start(len, consumer))
 }
 
-struct Start<B, C>(usize, C, PhantomData<B>);
+struct Start<C>(usize, C);
 
-impl<B: Backend, T, C: Consumer<T>> ProducerCallback<T> for Start<B, C> {
+impl<T, C: Consumer<T>> ProducerCallback<T> for Start<C> {
     type Output = C::Result;
 
     fn callback<P: Producer<Item = T>>(self, producer: P) -> C::Result {
-        let Self(len, consumer, _) = self;
+        let Self(len, consumer) = self;
         let splits = Splits {
             longest: len
                 .div_ceil((len.isqrt() / 4).clamp(FEWEST_LEAVES, MOST_LEAVES))
@@ -38,7 +35,7 @@ impl<B: Backend, T, C: Consumer<T>> ProducerCallback<T> for Start<B, C> {
             shortest: producer.min_len().max(1),
             panicked: AtomicBool::new(false),
         };
-        busy(|| splits.run::<B, P, C>(len, producer, consumer))
+        busy(|| splits.run(len, producer, consumer))
     }
 }
 
@@ -50,7 +47,7 @@ struct Splits {
 }
 
 impl Splits {
-    fn run<B: Backend, P: Producer, C: Consumer<P::Item>>(
+    fn run<P: Producer, C: Consumer<P::Item>>(
         &self,
         len: usize,
         producer: P,
@@ -61,7 +58,7 @@ impl Splits {
             return consumer.into_folder().complete();
         }
         if len <= self.longest || half < self.shortest {
-            let on_panic = Defer(|| self.panicked.store(true, Relaxed));
+            let on_panic = SetOnDrop(&self.panicked);
             // Not `fold_with`: that of rayon's `intersperse` loses a separator that ends a piece.
             let result = consumer.into_folder().consume_iter(producer.into_iter()).complete();
             std::mem::forget(on_panic);
@@ -69,11 +66,18 @@ impl Splits {
         }
         let (left_producer, right_producer) = producer.split_at(half);
         let (left_consumer, right_consumer, reducer) = consumer.split_at(half);
-        let (left, right) = join_sized::<B, _, _>(
-            len,
-            || self.run::<B, P, C>(half, left_producer, left_consumer),
-            || self.run::<B, P, C>(len - half, right_producer, right_consumer),
+        let (left, right) = join(
+            || self.run(half, left_producer, left_consumer),
+            || self.run(len - half, right_producer, right_consumer),
         );
         reducer.reduce(left, right)
+    }
+}
+
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
     }
 }
