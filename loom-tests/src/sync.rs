@@ -1,4 +1,4 @@
-// The `sync` module of `parallel-core`, on loom. That crate's `lib.rs` includes this file.
+// The `sync` module of `parallel-core`, on loom. That crate's `sys/mod.rs` includes this file.
 
 pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use loom::cell::UnsafeCell;

@@ -3,37 +3,29 @@
 //! A backend knows nothing of blocks, panics or reductions, and progress never depends on it:
 //! it may lend fewer threads than asked, late, or none.
 
-use crate::engine::Helper;
 use crate::threads::Spawner;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-/// The three backends. `Display` gives the name of the cargo feature.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BackendKind {
-    /// Threads of a pool, lent one at a time for as long as they find work.
-    Bundled,
-    /// Threads of an OpenMP team, lent all at once for one outermost loop.
-    System,
-    /// No threads.
-    Off,
-}
-
-impl fmt::Display for BackendKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Bundled => "bundled",
-            Self::System => "system",
-            Self::Off => "off",
-        })
-    }
+/// How a backend lends its threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lending {
+    /// One at a time, through [`Backend::pool`], for as long as each finds work.
+    Pool,
+    /// All at once, through [`Backend::team`], for one outermost loop.
+    Team,
+    /// Not at all.
+    None,
 }
 
 /// A source of threads.
 pub trait Backend: 'static {
-    /// How threads are lent: through [`pool`](Self::pool), through [`team`](Self::team), or not.
-    const KIND: BackendKind;
+    /// The name by which users choose it.
+    const NAME: &str;
+
+    /// How it lends threads.
+    const LENDING: Lending;
 
     /// The environment variable with which this backend's users usually set a thread count.
     const VARIABLE: Option<&'static str> = None;
@@ -77,6 +69,21 @@ pub trait Pool: Any + Send + Sync {
 
     /// Has one of the threads call [`Helper::run`], without waiting for it.
     fn lend(&self, helper: Helper);
+}
+
+/// A turn at helping, which a [`Pool`] runs on one of its threads. Dropping it unrun is harmless.
+pub struct Helper(Box<dyn FnOnce() + Send>);
+
+impl Helper {
+    /// `turn` must not unwind.
+    pub(crate) fn new(turn: impl FnOnce() + Send + 'static) -> Self {
+        Self(Box::new(turn))
+    }
+
+    /// Helps until there has been no work for a while. Never unwinds.
+    pub fn run(self) {
+        (self.0)();
+    }
 }
 
 /// Why the backend cannot run loops. Only `system` fails in this way.

@@ -1,8 +1,8 @@
 //! The thread count and the wait policy, and where they come from.
 
-use crate::backend::{Backend, BackendKind};
-use crate::engine::Team;
-use crate::{process, sync};
+use crate::backend::{Backend, Lending};
+use crate::sys::process::{self, Guarded};
+use crate::sys::sync::{self, global};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fmt};
@@ -56,46 +56,57 @@ impl fmt::Display for TooManyThreads {
 
 impl std::error::Error for TooManyThreads {}
 
-pub(crate) struct Settings {
+struct Settings {
     program: Option<usize>,
     /// Read from the environment and the machine, once.
     default: Option<(usize, ThreadRule)>,
 }
 
-impl Settings {
-    pub(crate) const fn new() -> Self {
-        Self { program: None, default: None }
-    }
+global! {
+    static SETTINGS: Guarded<Settings> = Guarded::new(Settings { program: None, default: None });
 }
 
 /// The process's thread count and the rule that set it.
 pub(crate) fn resolve<B: Backend>() -> (usize, ThreadRule) {
-    update::<B>(|_| ())
+    update::<B>(|_| (), |_, _| ())
 }
 
-/// Sets the process's thread count. 0 returns to the default.
-pub fn set_threads<B: Backend>(threads: usize) -> Result<(), TooManyThreads> {
+/// The process's thread count. `publish` is given it too, and whether the program chose it, under
+/// the process lock: so a copy that it stores cannot overwrite that of a later [`set_threads`].
+pub(crate) fn resolve_with<B: Backend>(publish: impl FnOnce(usize, bool)) -> usize {
+    update::<B>(|_| (), publish).0
+}
+
+/// Sets the process's thread count, and calls `publish` as [`resolve_with`] does.
+pub(crate) fn set_threads<B: Backend>(
+    threads: usize,
+    publish: impl FnOnce(usize, bool),
+) -> Result<(), TooManyThreads> {
     if threads > MAX_THREADS {
         return Err(TooManyThreads(threads));
     }
-    update::<B>(|settings| settings.program = (threads > 0).then_some(threads));
+    update::<B>(|settings| settings.program = (threads > 0).then_some(threads), publish);
     Ok(())
 }
 
-fn update<B: Backend>(change: impl FnOnce(&mut Settings)) -> (usize, ThreadRule) {
-    if B::KIND == BackendKind::Off {
+fn update<B: Backend>(
+    change: impl FnOnce(&mut Settings),
+    publish: impl FnOnce(usize, bool),
+) -> (usize, ThreadRule) {
+    if B::LENDING == Lending::None {
         return (1, ThreadRule::Off);
     }
     let mut warnings = String::new();
-    let mut state = process::state();
-    let settings = &mut state.settings;
-    change(settings);
+    let process = process::lock();
+    let mut settings = SETTINGS.get(&process);
+    change(&mut settings);
     let (threads, rule) = match settings.program {
         Some(threads) => (threads, ThreadRule::Program),
         None => *(settings.default).get_or_insert_with(|| default(B::VARIABLE, &mut warnings)),
     };
-    Team::shared().roster.resize(threads, rule == ThreadRule::Program);
-    drop(state);
+    publish(threads, rule == ThreadRule::Program);
+    drop(settings);
+    drop(process);
     if !warnings.is_empty() {
         // A closed standard error is no reason to fail a loop.
         let _ = std::io::stderr().write_all(warnings.as_bytes());
@@ -118,7 +129,7 @@ fn default(usual: Option<&'static str>, warnings: &mut String) -> (usize, Thread
         }
     }
     let cpus = sync::cpus();
-    let limited = cpus < crate::os::allowed_cpus();
+    let limited = cpus < crate::sys::os::allowed_cpus();
     let rule = if limited { ThreadRule::Quota } else { ThreadRule::Affinity };
     (cpus.min(MAX_THREADS), rule)
 }

@@ -11,7 +11,7 @@ mod runtime;
 mod workers;
 
 use parallel_core::os::{self, Mask, ThreadId};
-use parallel_core::{Backend, BackendKind, InitError, fork};
+use parallel_core::{Backend, InitError, Lending, fork};
 use runtime::Runtime;
 use std::cell::Cell;
 
@@ -62,7 +62,8 @@ fn runtime() -> &'static Runtime {
 }
 
 impl Backend for OpenMp {
-    const KIND: BackendKind = BackendKind::System;
+    const NAME: &str = "system";
+    const LENDING: Lending = Lending::Team;
     const VARIABLE: Option<&'static str> = Some(quirks::THREADS);
 
     fn init() -> Result<(), InitError> {

@@ -8,7 +8,7 @@
 mod jobs;
 
 use jobs::Jobs;
-use parallel_core::{Backend, BackendKind, Helper, Pool, Spawner, TooManyThreads, fork};
+use parallel_core::{Backend, Helper, Lending, Pool, Spawner, TooManyThreads, fork};
 use rayon_core::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 use std::any::Any;
 use std::collections::VecDeque;
@@ -37,7 +37,8 @@ fn borrowed() -> Option<Arc<Borrowed>> {
 }
 
 impl Backend for Rayon {
-    const KIND: BackendKind = BackendKind::Bundled;
+    const NAME: &str = "bundled";
+    const LENDING: Lending = Lending::Pool;
     const VARIABLE: Option<&'static str> = Some("RAYON_NUM_THREADS");
 
     fn pool(threads: usize, spawner: Spawner) -> Option<Arc<dyn Pool>> {

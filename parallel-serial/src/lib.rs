@@ -1,11 +1,12 @@
 //! The `off` backend of the [`parallel`](https://docs.rs/parallel) crate: the caller and nobody else.
 
-use parallel_core::{Backend, BackendKind};
+use parallel_core::{Backend, Lending};
 
 /// The backend that lends no thread.
 #[derive(Debug)]
 pub struct Serial;
 
 impl Backend for Serial {
-    const KIND: BackendKind = BackendKind::Off;
+    const NAME: &str = "off";
+    const LENDING: Lending = Lending::None;
 }

@@ -5,7 +5,12 @@ use crate::{BackendKind, Info, InitError, TooManyThreads};
 use parallel_core::Backend;
 
 /// The backend that this build uses.
-pub const BACKEND: BackendKind = Chosen::KIND;
+pub const BACKEND: BackendKind = match Chosen::NAME.as_bytes() {
+    b"bundled" => BackendKind::Bundled,
+    b"system" => BackendKind::System,
+    b"off" => BackendKind::Off,
+    _ => panic!("every backend of this crate has a `BackendKind`"),
+};
 
 /// Makes the backend ready, without starting a thread. Calling it is optional.
 ///
@@ -84,5 +89,5 @@ pub fn hot<R>(f: impl FnOnce() -> R) -> R {
 /// println!("{}", parallel::info());
 /// ```
 pub fn info() -> Info {
-    parallel_core::info::<Chosen>()
+    parallel_core::info::<Chosen>(BACKEND)
 }

@@ -2,7 +2,7 @@
 
 use crate::barrier::Barrier;
 use simulated::sync::{cache, cpus, machine};
-use simulated::{Backend, BackendKind, Helper, Pool, Spawner, for_each, for_each_block, join};
+use simulated::{Backend, Helper, Lending, Pool, Spawner, for_each, for_each_block, join};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use std::sync::Arc;
 struct Processors;
 
 impl Backend for Processors {
-    const KIND: BackendKind = BackendKind::Bundled;
+    const NAME: &str = "bundled";
+    const LENDING: Lending = Lending::Pool;
 
     fn pool(_: usize, _: Spawner) -> Option<Arc<dyn Pool>> {
         Some(Arc::new(Self))

@@ -199,7 +199,7 @@ impl Condvar {
         let mutex = guard.held.0;
         drop(guard);
         machine::work(timeout.as_nanos() as u64);
-        Ok((crate::unwind::lock(mutex), ()))
+        Ok((crate::sys::unwind::lock(mutex), ()))
     }
 
     fn notify(&self, most: usize) {

@@ -1,4 +1,4 @@
-// The `sync` module of `parallel-core`, on a simulated machine. That crate's `lib.rs` includes it.
+// The `sync` module of `parallel-core`, on a simulated machine. That crate's `sys/mod.rs` includes it.
 
 pub mod cache;
 pub mod machine;
@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering;
 use std::{io, time::Duration};
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "the rest is replaced here")]
-#[path = "../../../parallel-core/src/sync.rs"]
+#[path = "../../../parallel-core/src/sys/sync.rs"]
 mod shipped;
 
 pub(crate) type AtomicBool = Atomic<bool>;

@@ -2,7 +2,7 @@
 
 use crate::harness::Meeting;
 use loom::sync::{Condvar, Mutex};
-use loom_tests::{Backend, BackendKind, Helper, Pool, Spawner};
+use loom_tests::{Backend, Helper, Lending, Pool, Spawner};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -19,7 +19,8 @@ loom::lazy_static! {
 }
 
 impl<const OBSERVED: bool> Backend for Lender<OBSERVED> {
-    const KIND: BackendKind = BackendKind::Bundled;
+    const NAME: &str = "bundled";
+    const LENDING: Lending = Lending::Pool;
 
     fn pool(_: usize, spawner: Spawner) -> Option<Arc<dyn Pool>> {
         let run = |helper: Helper| {
@@ -96,7 +97,8 @@ pub type OnePorch = Team<1, 0>;
 pub type NoPorch = Team<3, 1>;
 
 impl<const FIRST: usize, const STEP: usize> Backend for Team<FIRST, STEP> {
-    const KIND: BackendKind = BackendKind::System;
+    const NAME: &str = "system";
+    const LENDING: Lending = Lending::Team;
 
     fn team(threads: usize, lead: &mut dyn FnMut(), help: &(dyn Fn(usize) + Sync)) {
         // SAFETY: only the lifetime changes, and every thread is joined below.

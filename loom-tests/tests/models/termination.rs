@@ -168,7 +168,10 @@ fn clear_against_the_last_handle() {
         let (manager, executor, _) = watched();
         let last = move || executor.is_terminated();
         let (terminated_while_held, _) = race(last, || manager.clear(None));
-        assert!(!terminated_while_held && info::<Bundled>().executors.is_empty());
+        assert!(
+            !terminated_while_held
+                && info::<Bundled>(loom_tests::BackendKind::Bundled).executors.is_empty()
+        );
     });
 }
 
@@ -179,7 +182,7 @@ fn a_loop_against_terminate() {
         race(stop, checked_loop::<Bundled, 2>);
         loom::skip_branch();
         stop();
-        assert_eq!(info::<Bundled>().live_threads, 0);
+        assert_eq!(info::<Bundled>(loom_tests::BackendKind::Bundled).live_threads, 0);
     });
 }
 

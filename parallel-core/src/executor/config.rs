@@ -1,28 +1,16 @@
 //! How an executor is set up.
 
 use super::error::ExecutorError;
+use crate::sched::busy;
 use crate::settings::MAX_THREADS;
-use crate::unwind::contain;
-use std::fmt;
+use crate::threads::{Hook, ThreadConfig};
 use std::sync::Arc;
 
 const SMALLEST_STACK: usize = 128 << 10;
 
-#[derive(Clone)]
-struct Hook(Arc<dyn Fn(usize) + Send + Sync>);
-
-impl PartialEq for Hook {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Eq for Hook {}
-
-impl fmt::Debug for Hook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Hook")
-    }
+/// Makes a hook run as a task does.
+fn as_task(hook: impl Fn(usize) + Send + Sync + 'static) -> Hook {
+    Hook(Arc::new(move |index| busy(|| hook(index))))
 }
 
 /// The threads and the queue of an executor. The default is [`latency`](Self::latency).
@@ -35,11 +23,8 @@ impl fmt::Debug for Hook {
 pub struct ExecutorConfig {
     streams: Option<usize>,
     threads_per_stream: Option<usize>,
-    pub(crate) pin: bool,
-    pub(crate) stack_size: usize,
+    pub(super) thread: ThreadConfig,
     pub(super) queue_bound: Option<usize>,
-    on_start: Option<Hook>,
-    on_exit: Option<Hook>,
 }
 
 impl Default for ExecutorConfig {
@@ -59,11 +44,8 @@ impl ExecutorConfig {
         Self {
             streams: None,
             threads_per_stream: None,
-            pin: false,
-            stack_size: 8 << 20,
+            thread: ThreadConfig::default(),
             queue_bound: None,
-            on_start: None,
-            on_exit: None,
         }
     }
 
@@ -81,13 +63,13 @@ impl ExecutorConfig {
 
     /// Pins each thread to one of the allowed processors, where that works. Off by default.
     pub fn pin(mut self, pin: bool) -> Self {
-        self.pin = pin;
+        self.thread.pin = pin;
         self
     }
 
     /// The stack of each thread: 8 MiB by default, and at least 128 KiB.
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.stack_size = bytes;
+        self.thread.stack_size = bytes;
         self
     }
 
@@ -99,24 +81,14 @@ impl ExecutorConfig {
 
     /// Runs first on each thread, given its index in the executor. A panic in it harms nothing.
     pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        self.on_start = Some(Hook(Arc::new(hook)));
+        self.thread.on_start = Some(as_task(hook));
         self
     }
 
     /// Runs last on each thread, given its index in the executor. A panic in it harms nothing.
     pub fn on_thread_exit(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        self.on_exit = Some(Hook(Arc::new(hook)));
+        self.thread.on_exit = Some(as_task(hook));
         self
-    }
-
-    /// Runs a thread's `main` between the hooks.
-    pub(crate) fn around_thread(&self, index: usize, main: impl FnOnce()) {
-        let call = |hook: &Option<Hook>| {
-            hook.iter().for_each(|hook| contain(|| crate::engine::busy(|| hook.0(index))))
-        };
-        call(&self.on_start);
-        main();
-        call(&self.on_exit);
     }
 
     /// Checks the config, and gives the streams and the threads of each in a process of `threads`.
@@ -129,7 +101,7 @@ impl ExecutorConfig {
         if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
             return Err(ExecutorError::TooSmall { setting, least: 1 });
         }
-        if self.stack_size < SMALLEST_STACK {
+        if self.thread.stack_size < SMALLEST_STACK {
             let (setting, least) = ("stack_size", SMALLEST_STACK);
             return Err(ExecutorError::TooSmall { setting, least });
         }

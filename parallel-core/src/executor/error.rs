@@ -1,7 +1,7 @@
 //! What executors, tasks and terminations report.
 
 use crate::settings::MAX_THREADS;
-use crate::unwind::Payload;
+use crate::sys::unwind::Payload;
 use std::any::Any;
 use std::error::Error;
 use std::sync::{Mutex, PoisonError};

@@ -4,7 +4,7 @@ use super::error::{SpawnError, TerminateError, Terminated};
 use super::manager;
 use super::queue::Queue;
 use super::task::{Cell, Outcome, Run, Task};
-use crate::{fork, unwind};
+use crate::sys::{fork, unwind};
 use std::any::Any;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};

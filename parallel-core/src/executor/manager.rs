@@ -7,11 +7,11 @@ use super::config::ExecutorConfig;
 use super::error::{ExecutorError, TerminateError, Terminated};
 use super::handle::{Executor, Handle};
 use super::queue::{Queue, Setup};
-use crate::backend::{Backend, BackendKind};
-use crate::engine::{Team, with_local};
-use crate::process::{self, State};
+use crate::backend::{Backend, Lending};
+use crate::sched::{Team, is_inside};
 use crate::settings;
-use crate::sync::MutexGuard;
+use crate::sys::process::{self, Guarded, Locked};
+use crate::sys::sync::{MutexGuard, global};
 use crate::threads::{self, Group};
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -33,7 +33,7 @@ struct Entry {
     handle: Weak<Handle>,
 }
 
-pub(crate) struct Directory {
+struct Directory {
     /// By manager and key.
     entries: BTreeMap<(u64, Key), Entry>,
     managers: u64,
@@ -42,16 +42,22 @@ pub(crate) struct Directory {
     force_terminate: bool,
 }
 
+global! {
+    static DIRECTORY: Guarded<Directory> = Guarded::new(Directory {
+        entries: BTreeMap::new(),
+        managers: 0,
+        shared: None,
+        force_terminate: false,
+    });
+}
+
+/// The name of every executor that is not terminated.
+pub(crate) fn names() -> Vec<String> {
+    let name = |entry: &Entry| entry.queue.setup.group.name.clone();
+    DIRECTORY.get(&process::lock()).entries.values().map(name).collect()
+}
+
 impl Directory {
-    pub(crate) const fn new() -> Self {
-        Self { entries: BTreeMap::new(), managers: 0, shared: None, force_terminate: false }
-    }
-
-    /// The name of every executor that is not terminated.
-    pub(crate) fn names(&self) -> Vec<String> {
-        self.entries.values().map(|entry| entry.queue.setup.group.name.clone()).collect()
-    }
-
     fn of(&mut self, manager: u64) -> impl Iterator<Item = (&Key, &mut Entry)> {
         let first = |manager| (manager, Key::Named(String::new()));
         let entries = self.entries.range_mut(first(manager)..first(manager + 1));
@@ -69,25 +75,26 @@ fn address(queue: &Arc<Queue>) -> usize {
 
 /// Terminates the executors of `manager` under the keys that `choose` gives.
 fn terminate(manager: u64, choose: impl FnOnce(&mut Directory) -> Vec<Key>) {
-    terminate_under(process::state(), manager, choose);
+    terminate_under(process::lock(), manager, choose);
 }
 
 /// Like [`terminate`], in one step with what the caller has done under the lock.
 fn terminate_under(
-    mut state: MutexGuard<'_, State>,
+    process: MutexGuard<'_, Locked>,
     manager: u64,
     choose: impl FnOnce(&mut Directory) -> Vec<Key>,
 ) {
-    let State { directory, threads, .. } = &mut *state;
-    let keys = choose(directory).into_iter();
+    let mut directory = DIRECTORY.get(&process);
+    let keys = choose(&mut directory).into_iter();
     let entries: Vec<Entry> =
         keys.filter_map(|key| directory.entries.remove(&(manager, key))).collect();
-    entries.iter().for_each(|entry| threads.retire(&entry.queue.setup.group));
+    entries.iter().for_each(|entry| entry.queue.setup.group.retire(&process));
     if directory.entries.is_empty() {
         // Leave nothing on the heap, for a library about to be unloaded.
         directory.entries = BTreeMap::new();
     }
-    drop(state);
+    drop(directory);
+    drop(process);
     entries.iter().for_each(|entry| entry.queue.here().close());
 }
 
@@ -125,7 +132,7 @@ pub(super) fn terminate_and_join(
     timeout: Option<Duration>,
     settle: fn() -> usize,
 ) -> Result<Terminated, TerminateError> {
-    if with_local(|local| local.is_inside()) {
+    if is_inside() {
         return Err(TerminateError::Inside);
     }
     terminate();
@@ -149,29 +156,31 @@ impl<B: Backend> Manager<B> {
     }
 
     pub fn independent() -> Arc<Self> {
-        Self::make(&mut process::state().directory, false)
+        Self::make(&mut DIRECTORY.get(&process::lock()), false)
     }
 
     pub fn shared() -> Arc<Self> {
-        let mut state = process::state();
-        let directory = &mut state.directory;
+        let process = process::lock();
+        let mut directory = DIRECTORY.get(&process);
         let Some(manager) = directory.shared.as_ref().and_then(|(shared, _)| shared.upgrade())
         else {
-            let manager = Self::make(directory, true);
+            let manager = Self::make(&mut directory, true);
             let shared = (Arc::downgrade(&manager) as _, manager.id);
             if let Some((_, dying)) = directory.shared.replace(shared) {
                 // Its drop is under way on another thread, and we answer for its threads from now.
-                terminate_under(state, dying, |directory| directory.keys(dying));
+                drop(directory);
+                terminate_under(process, dying, |directory| directory.keys(dying));
             }
             return manager;
         };
-        drop(state);
+        drop(directory);
+        drop(process);
         manager.downcast().expect("a program has one backend")
     }
 
     fn layout(config: &ExecutorConfig) -> Result<(usize, usize), ExecutorError> {
         let layout = config.layout(settings::resolve::<B>().0)?;
-        Ok(if B::KIND == BackendKind::Off { (1, 1) } else { layout })
+        Ok(if B::LENDING == Lending::None { (1, 1) } else { layout })
     }
 
     fn entry(&self, name: &str, config: &ExecutorConfig, layout: (usize, usize)) -> Entry {
@@ -204,8 +213,9 @@ impl<B: Backend> Manager<B> {
         let default = ExecutorConfig::default();
         let wanted = config.unwrap_or(&default);
         let layout = Self::layout(wanted)?;
-        let mut state = process::state();
-        let entry = state.directory.entries.entry((self.id, Key::Named(name.into())));
+        let process = process::lock();
+        let mut directory = DIRECTORY.get(&process);
+        let entry = directory.entries.entry((self.id, Key::Named(name.into())));
         let entry = entry.or_insert_with(|| self.entry(name, wanted, layout));
         if config.is_some_and(|config| *config != entry.queue.setup.config) {
             return Err(ExecutorError::ConfigMismatch(name.into()));
@@ -221,8 +231,9 @@ impl<B: Backend> Manager<B> {
         // Holding a handle keeps an executor from being tried twice, here or by another thread.
         let mut busy = Vec::new();
         loop {
-            let mut state = process::state();
-            let unheld = state.directory.of(self.id).find(|(key, entry)| {
+            let process = process::lock();
+            let mut directory = DIRECTORY.get(&process);
+            let unheld = directory.of(self.id).find(|(key, entry)| {
                 matches!(key, Key::Pooled(_))
                     && entry.handle.strong_count() == 0
                     && entry.queue.setup.config == *config
@@ -230,14 +241,12 @@ impl<B: Backend> Manager<B> {
             let Some((_, entry)) = unheld else {
                 let mut entry = self.entry("parallel-pooled", config, layout);
                 let executor = self.handle(&mut entry);
-                state
-                    .directory
-                    .entries
-                    .insert((self.id, Key::Pooled(address(&entry.queue))), entry);
+                directory.entries.insert((self.id, Key::Pooled(address(&entry.queue))), entry);
                 return Ok(executor);
             };
             let executor = self.handle(entry);
-            drop(state);
+            drop(directory);
+            drop(process);
             if executor.queue().is_idle() {
                 return Ok(executor);
             }
@@ -246,8 +255,8 @@ impl<B: Backend> Manager<B> {
     }
 
     pub fn count(&self) -> usize {
-        process::state()
-            .directory
+        DIRECTORY
+            .get(&process::lock())
             .of(self.id)
             .filter(|(key, _)| !matches!(key, Key::Cleared(_)))
             .count()
@@ -277,9 +286,9 @@ impl<B: Backend> Manager<B> {
 
     pub fn terminate(&self) {
         terminate(self.id, |directory| directory.keys(self.id));
-        if self.shared && B::KIND != BackendKind::Off {
+        if self.shared && B::LENDING != Lending::None {
             Team::shared().roster.dismiss();
-            if !with_local(|local| local.is_inside()) {
+            if !is_inside() {
                 B::release();
             }
         }
@@ -298,11 +307,11 @@ impl<B: Backend> Manager<B> {
     }
 
     pub fn set_force_terminate(&self, force: bool) {
-        process::state().directory.force_terminate = force;
+        DIRECTORY.get(&process::lock()).force_terminate = force;
     }
 
     pub fn force_terminate(&self) -> bool {
-        process::state().directory.force_terminate
+        DIRECTORY.get(&process::lock()).force_terminate
     }
 }
 

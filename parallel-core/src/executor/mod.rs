@@ -20,6 +20,6 @@ mod task;
 pub use config::ExecutorConfig;
 pub use error::{ExecutorError, JoinError, Refusal, SpawnError, TerminateError, Terminated};
 pub use handle::Executor;
-pub(crate) use manager::Directory;
 pub use manager::Manager;
+pub(crate) use manager::names;
 pub use task::Task;

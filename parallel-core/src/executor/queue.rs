@@ -11,17 +11,17 @@
 use super::config::ExecutorConfig;
 use super::error::Refusal;
 use super::task::Run;
-use crate::backend::{Backend, BackendKind};
-use crate::engine::{Team, current_executor};
+use crate::backend::{Backend, Lending};
+use crate::sched::{Team, current_executor, in_stream};
 use crate::settings::spin_limit;
-use crate::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
-use crate::threads::{Group, Spawner, hold_library};
-use crate::unwind::{contain, lock, lock_politely, wait};
-use crate::{fork, os::LibraryHold};
+use crate::sys::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
+use crate::sys::unwind::{contain, lock, lock_politely, wait};
+use crate::sys::{fork, os::LibraryHold};
+use crate::threads::{Group, Main, Spawner, Stream, hold_library};
 use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 /// How long a stream spins for the next task, and a joiner for a result, in nanoseconds.
 const SPIN: u64 = 50_000;
@@ -68,7 +68,7 @@ impl Setup {
             config: config.clone(),
             streams: layout.0,
             threads_per_stream: layout.1,
-            inline: B::KIND == BackendKind::Off,
+            inline: B::LENDING == Lending::None,
             release: B::release,
             settle: B::settle,
         }
@@ -229,19 +229,25 @@ impl Queue {
 
     fn start_stream(self: &Arc<Self>, index: usize, hold: Arc<LibraryHold>) -> std::io::Result<()> {
         let setup = &self.setup;
-        let spawner = Spawner {
-            group: Arc::clone(&setup.group),
-            config: setup.config.clone(),
-            hold,
-            stream: None,
+        let (threads, release) = (setup.threads_per_stream, setup.release);
+        let spawner = |team: Weak<Team>| {
+            let wrap = Arc::new(move |member, main: Main| -> Main {
+                let team = team.upgrade();
+                Box::new(move || {
+                    in_stream(team.as_deref(), main);
+                    if let Some(team) = team.filter(|_| member == 0) {
+                        team.roster.dismiss();
+                        release();
+                    }
+                })
+            });
+            let stream = Stream { first: index * threads, threads, wrap };
+            let (group, config) = (Arc::clone(&setup.group), setup.config.thread.clone());
+            Spawner::of_stream(group, config, Arc::clone(&hold), stream)
         };
-        let threads = setup.threads_per_stream;
-        let (team, spawner) =
-            Team::of_stream(Arc::as_ptr(self).addr(), threads, index * threads, spawner);
+        let team = Team::of_stream(Arc::as_ptr(self).addr(), threads, spawner);
         let queue = Arc::clone(self);
-        let started = spawner.start(0, Some(setup.release), move || queue.serve());
-        drop(team);
-        started
+        spawner(Arc::downgrade(&team)).start(0, move || queue.serve())
     }
 
     /// Runs tasks until the executor is terminated and has none left.

@@ -3,10 +3,11 @@
 use super::error::JoinError;
 use super::handle::Executor;
 use super::queue::spin_until;
-use crate::ambient::Ambient;
-use crate::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
-use crate::unwind::{catch, contain, lock, wait};
-use crate::{engine, fork};
+use crate::sched;
+use crate::sys::ambient::Ambient;
+use crate::sys::fork;
+use crate::sys::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
+use crate::sys::unwind::{catch, contain, lock, wait};
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
@@ -66,7 +67,7 @@ impl<F, T> Cell<F, T> {
 
 impl<F: FnOnce() -> T + Send, T: Send> Run for Cell<F, T> {
     fn run(&self, running: Option<&AtomicUsize>) {
-        let result = catch(|| engine::busy(|| self.ambient.enter(self.take_closure())));
+        let result = catch(|| sched::busy(|| self.ambient.enter(self.take_closure())));
         if let Some(running) = running {
             running.fetch_sub(1, Relaxed);
         }

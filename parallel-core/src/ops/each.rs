@@ -1,10 +1,10 @@
 //! Loops that visit items, to the end or until one is found.
 
 use crate::backend::Backend;
-use crate::engine::{self, Kind, Shape};
+use crate::sched::{self, Kind, Shape};
 use crate::source::{Parts, Seal, Source, span};
-use crate::sync::{AtomicUsize, Mutex};
-use crate::unwind::{Defer, lock};
+use crate::sys::sync::{AtomicUsize, Mutex};
+use crate::sys::unwind::{Defer, lock};
 use std::ops::{ControlFlow, Range};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,16 +19,16 @@ pub(super) fn ranges<B: Backend>(
     let (len, schedule) = (parts.len(), parts.schedule());
     let shape = |len| Shape { kind, ..Shape::of(len) };
     if schedule.grain == 0 && !schedule.is_static {
-        return engine::run::<B, _>(shape(len), body);
+        return sched::run::<B, _>(shape(len), body);
     }
     let grain = schedule.grain.max(1);
     let grains = len.div_ceil(grain);
     if !schedule.is_static {
-        return engine::run::<B, _>(shape(grains), |grains| body(span(grains, grain, len)));
+        return sched::run::<B, _>(shape(grains), |grains| body(span(grains, grain, len)));
     }
-    let blocks = engine::threads::<B>().min(grains);
+    let blocks = sched::threads::<B>().min(grains);
     let start = |block: usize| block * (grains / blocks) + block.min(grains % blocks);
-    engine::run::<B, _>(shape(blocks), |mut blocks| {
+    sched::run::<B, _>(shape(blocks), |mut blocks| {
         blocks.try_for_each(|block| body(span(start(block)..start(block + 1), grain, len)))
     });
 }

@@ -2,10 +2,10 @@
 
 use super::each::ranges;
 use crate::backend::Backend;
-use crate::engine::Kind;
+use crate::sched::Kind;
 use crate::source::{Parts, Seal, Source};
-use crate::sync::Mutex;
-use crate::unwind::{Defer, lock};
+use crate::sys::sync::Mutex;
+use crate::sys::unwind::{Defer, lock};
 use std::cell::Cell;
 use std::mem::needs_drop;
 use std::ops::{ControlFlow, Range};

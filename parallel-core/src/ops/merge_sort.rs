@@ -6,7 +6,7 @@
 
 use super::runs::{order_single_run, rotate};
 use crate::backend::Backend;
-use crate::engine::{busy, join_sized, threads};
+use crate::sched::{busy, join_sized, threads};
 use std::cmp::Ordering;
 
 /// Runs are not cut shorter than this.

@@ -5,7 +5,7 @@
 
 use super::runs::order_single_run;
 use crate::backend::Backend;
-use crate::engine::{busy, join_sized};
+use crate::sched::{busy, join_sized};
 use std::cmp::Ordering;
 
 /// Bounds on the leaves: no shorter than this, and about this many at most.

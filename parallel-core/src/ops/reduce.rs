@@ -5,11 +5,11 @@
 //! the rest, so scheduling decides who computes a node and never what it is.
 
 use crate::backend::Backend;
-use crate::engine::{self, Shape, busy};
-use crate::os::prefetch;
+use crate::sched::{self, Shape, busy};
 use crate::source::{Parts, Seal, Source, span};
-use crate::sync::TINY;
-use crate::unwind::Defer;
+use crate::sys::os::prefetch;
+use crate::sys::sync::TINY;
+use crate::sys::unwind::Defer;
 use std::mem::{MaybeUninit, align_of, size_of};
 use std::ops::ControlFlow;
 
@@ -65,7 +65,7 @@ fn tree<B: Backend, P: Parts, T: Send>(
     let leaves = len.div_ceil(size);
     with_nodes(leaves, |nodes| {
         let shared = nodes.into_parts(Seal);
-        engine::run::<B, _>(Shape { items: len, ..Shape::of(leaves) }, |range| {
+        sched::run::<B, _>(Shape { items: len, ..Shape::of(leaves) }, |range| {
             // SAFETY: the engine's ranges are disjoint and within the leaves.
             let nodes = unsafe { shared.block(range.clone()) };
             // SAFETY: each leaf comes once, and leaves are disjoint.

@@ -6,7 +6,7 @@
 use super::reduce::leaf_size;
 use super::{for_each, map};
 use crate::backend::Backend;
-use crate::engine::busy;
+use crate::sched::busy;
 use crate::source::{Parts, Seal, Source, chunks};
 
 /// Shorter leaves do not repay the second pass, unless a grain says that items are expensive.

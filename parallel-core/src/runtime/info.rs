@@ -1,0 +1,100 @@
+//! A snapshot of the threading in this process, for bug reports.
+
+use crate::backend::{Backend, InitError};
+use crate::settings::{self, ThreadRule};
+use crate::sys::os;
+use crate::{executor, sched, threads};
+use std::fmt;
+use std::path::PathBuf;
+
+/// The three backends. `Display` gives the name of the cargo feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BackendKind {
+    /// Threads of a pool, lent one at a time for as long as they find work.
+    Bundled,
+    /// Threads of an OpenMP team, lent all at once for one outermost loop.
+    System,
+    /// No threads.
+    Off,
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Bundled => "bundled",
+            Self::System => "system",
+            Self::Off => "off",
+        })
+    }
+}
+
+/// How this process is set up. `Display` gives one line for each field.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The backend.
+    pub backend: BackendKind,
+    /// Why the backend cannot run loops, if it cannot.
+    pub error: Option<InitError>,
+    /// The most threads that a loop started by the caller may use.
+    pub threads: usize,
+    /// The rule that set that count.
+    pub thread_rule: ThreadRule,
+    /// Threads that this crate has started and that have not ended. OpenMP's are not among them.
+    pub live_threads: usize,
+    /// The names of the executors, of every manager, that are not terminated.
+    pub executors: Vec<String>,
+    /// Every OpenMP runtime in the process. Several compete for the processors.
+    pub openmp_runtimes: Vec<PathBuf>,
+}
+
+/// The OpenMP runtimes in this process, renamed copies included, in the order they were loaded.
+pub fn openmp_runtimes() -> Vec<PathBuf> {
+    let mut libraries = os::loaded_libraries();
+    libraries.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        matches!(
+            name.split(['.', '-']).next(),
+            Some("libgomp" | "libomp" | "libomp5" | "libiomp" | "libiomp5")
+        )
+    });
+    libraries
+}
+
+/// Takes the snapshot. It starts no thread.
+pub fn info<B: Backend>(backend: BackendKind) -> Info {
+    let error = B::init().err();
+    let (threads, thread_rule) = match error {
+        None => (sched::threads::<B>(), sched::thread_rule::<B>()),
+        Some(_) => settings::resolve::<B>(),
+    };
+    Info {
+        backend,
+        error,
+        threads,
+        thread_rule,
+        live_threads: threads::live(),
+        executors: executor::names(),
+        openmp_runtimes: openmp_runtimes(),
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "backend: {}", self.backend)?;
+        if let Some(error) = &self.error {
+            writeln!(f, "error: {error}")?;
+        }
+        writeln!(f, "threads: {}, set by {}", self.threads, self.thread_rule)?;
+        writeln!(f, "live threads: {}", self.live_threads)?;
+        writeln!(f, "executors: {:?}", self.executors)?;
+        write!(f, "OpenMP runtimes: {:?}", self.openmp_runtimes)?;
+        if self.openmp_runtimes.len() > 1 {
+            write!(
+                f,
+                "\nwarning: more than one OpenMP runtime is loaded, and each has its own threads"
+            )?;
+        }
+        Ok(())
+    }
+}

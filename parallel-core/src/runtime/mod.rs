@@ -1,0 +1,20 @@
+//! The top floor: what concerns the whole process, and so every other floor.
+
+#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+mod handlers;
+mod info;
+
+#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+pub(crate) use handlers::ON_LOAD;
+pub use info::{BackendKind, Info, info, openmp_runtimes};
+
+use crate::backend::Backend;
+use crate::sched::Team;
+use crate::settings::{self, TooManyThreads};
+
+/// Sets the process's thread count. 0 returns to the default.
+pub fn set_threads<B: Backend>(threads: usize) -> Result<(), TooManyThreads> {
+    settings::set_threads::<B>(threads, |threads, explicit| {
+        Team::shared().roster.resize(threads, explicit);
+    })
+}
