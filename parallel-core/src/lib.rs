@@ -30,13 +30,11 @@ mod threads;
 pub use backend::{Backend, Helper, InitError, Lending, Pool};
 pub use executor::{
     Executor, ExecutorConfig, ExecutorError, JoinError, Manager, Refusal, SpawnError, Task,
-    TerminateError, Terminated,
+    TerminateError, Terminated, in_executor,
 };
 pub use ops::*;
 pub use runtime::{BackendKind, Info, info, openmp_runtimes, set_threads};
-pub use sched::{
-    Scope, busy, current_pool, hot, in_executor, join, replace_pool, scope, threads, with_threads,
-};
+pub use sched::{Scope, busy, current_pool, hot, join, replace_pool, scope, threads, with_threads};
 pub use settings::{
     MAX_THREADS, ThreadRule, TooManyThreads, WaitPolicy, parse_count, set_wait_policy,
 };

@@ -101,3 +101,19 @@ fn ten_thousand_starts_and_stops_leave_threads_and_memory_flat() {
         assert!(late.1 < early.1 + 800_000, "the mappings grew from {early:?} to {late:?}");
     });
 }
+
+#[test]
+fn an_idle_executor_gives_back_the_memory_of_a_long_queue() {
+    if !THREADED {
+        return;
+    }
+    alone(|| {
+        let executor = ExecutorManager::new().executor("flooded").unwrap();
+        let release = occupy(&executor);
+        let before = BYTES.load(Relaxed);
+        (0..200_000).for_each(|_| drop(executor.spawn(|| ()).unwrap()));
+        release.raise();
+        executor.run(|| ()).unwrap();
+        assert!(BYTES.load(Relaxed) < before + 100_000);
+    });
+}

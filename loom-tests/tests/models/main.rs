@@ -10,6 +10,7 @@
 mod backends;
 mod hand_off;
 mod harness;
+mod names;
 mod regions;
 mod tasks;
 mod termination;

@@ -126,7 +126,7 @@ fn drop_on_a_worker<const FORCE: bool>() {
     assert_eq!(exits.get(), 1);
 }
 
-/// Fails if `Manager::shared` leaves a dying manager's executors to its drop.
+/// Fails if a new shared manager does not answer for the executors of a dying one.
 #[test]
 fn last_drop_on_a_worker() {
     model::<Bundled, _>(1, 4, drop_on_a_worker::<false>);

@@ -18,6 +18,16 @@ fn as_task(hook: impl Fn(usize) + Send + Sync + 'static) -> Hook {
 /// Configs are equal when their settings are, and their hooks are clones of one another. On
 /// `system`, pinning, stack size and hooks apply to the stream threads and not to OpenMP's. On `off`
 /// a config is checked, and has no other effect.
+///
+/// ```
+/// use parallel::{ExecutorConfig, ExecutorManager};
+///
+/// // Two requests at a time, and `spawn` waits while 64 more are queued.
+/// let config = ExecutorConfig::latency().streams(2).queue_bound(64);
+/// let executor = ExecutorManager::new().executor_with("requests", config)?;
+/// assert_eq!(executor.run(|| 1)?, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct ExecutorConfig {
@@ -79,13 +89,15 @@ impl ExecutorConfig {
         self
     }
 
-    /// Runs first on each thread, given its index in the executor. A panic in it harms nothing.
+    /// Runs first on each thread, given its index in the executor. A panic in it is caught, and the
+    /// thread goes on.
     pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.thread.on_start = Some(as_task(hook));
         self
     }
 
-    /// Runs last on each thread, given its index in the executor. A panic in it harms nothing.
+    /// Runs last on each thread, given its index in the executor. A panic in it is caught, and the
+    /// thread goes on.
     pub fn on_thread_exit(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.thread.on_exit = Some(as_task(hook));
         self

@@ -68,10 +68,27 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl Error for Refusal {}
+impl Error for Refusal {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Terminated => None,
+            Self::NoThread(error) => Some(error),
+        }
+    }
+}
 
-/// A refused task, with its closure.
-pub struct SpawnError<F> {
+/// A refused task. `Executor::spawn` hands its closure back in it.
+///
+/// ```
+/// let executor = parallel::ExecutorManager::new().executor("ended")?;
+/// executor.terminate();
+///
+/// let refused = executor.spawn(|| 6 * 7).unwrap_err();
+/// assert!(matches!(refused.reason(), parallel::Refusal::Terminated));
+/// assert_eq!(refused.into_inner()(), 42);
+/// # Ok::<(), parallel::ExecutorError>(())
+/// ```
+pub struct SpawnError<F = ()> {
     /// The lock only makes the error `Sync`.
     closure: Mutex<F>,
     reason: Refusal,
@@ -80,13 +97,6 @@ pub struct SpawnError<F> {
 impl<F> SpawnError<F> {
     pub(super) fn new(closure: F, reason: Refusal) -> Self {
         Self { closure: Mutex::new(closure), reason }
-    }
-
-    pub(super) fn map<G>(self, f: impl FnOnce(F) -> G) -> SpawnError<G> {
-        SpawnError::new(
-            f(self.closure.into_inner().unwrap_or_else(PoisonError::into_inner)),
-            self.reason,
-        )
     }
 
     /// Why it was refused.
@@ -117,9 +127,21 @@ impl<F> fmt::Display for SpawnError<F> {
     }
 }
 
-impl<F> Error for SpawnError<F> {}
+impl<F> Error for SpawnError<F> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.reason.source()
+    }
+}
 
 /// Why a task has no result.
+///
+/// ```
+/// let executor = parallel::ExecutorManager::new().executor("fragile")?;
+/// let error = executor.spawn(|| assert!(false, "bad input"))?.join().unwrap_err();
+/// assert!(error.is_panic());
+/// assert_eq!(error.to_string(), "the task panicked: bad input");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct JoinError(Cause);
 
 enum Cause {

@@ -1,9 +1,9 @@
 //! The handle to an executor: spawning, and the calls that borrow.
 
 use super::error::{SpawnError, TerminateError, Terminated};
-use super::manager;
 use super::queue::Queue;
 use super::task::{Cell, Outcome, Run, Task};
+use super::{directory, manager};
 use crate::sys::{fork, unwind};
 use std::any::Any;
 use std::fmt;
@@ -15,6 +15,16 @@ use std::time::Duration;
 ///
 /// Each stream runs one task at a time, oldest first, and the loops in that task use the stream's
 /// own threads. Threads start when tasks need them. On `off`, a task runs inside `spawn`.
+///
+/// ```
+/// let executor = parallel::ExecutorManager::new().executor("squares")?;
+/// let task = executor.spawn(|| parallel::map(0..4, |n| n * n))?;
+/// assert_eq!(task.join()?, [0, 1, 4, 9]);
+///
+/// executor.blocking_terminate()?;
+/// assert!(executor.spawn(|| ()).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Executor(pub(super) Arc<Handle>);
 
@@ -26,7 +36,7 @@ pub(super) struct Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        manager::last_handle_dropped(&self.queue);
+        directory::last_handle_dropped(&self.queue);
     }
 }
 
@@ -68,7 +78,8 @@ impl Executor {
         T: Send + 'static,
     {
         let cell = Cell::new(f);
-        match self.queue().push([Arc::clone(&cell) as Arc<dyn Run>].into_iter()) {
+        let task = Arc::clone(&cell) as Arc<dyn Run>;
+        match fork::suspended(|| self.queue().push([task].into_iter())) {
             Ok(position) => Ok(Task {
                 cell,
                 executor: self.clone(),
@@ -82,27 +93,40 @@ impl Executor {
 
     /// Runs `f`, which may borrow, as a task, and waits for it.
     ///
+    /// ```
+    /// fn length(word: &str) -> Result<usize, Box<dyn std::error::Error>> {
+    ///     let executor = parallel::ExecutorManager::shared().executor("lengths")?;
+    ///     Ok(executor.run(|| word.len())?)
+    /// }
+    /// assert_eq!(length("three").unwrap(), 5);
+    /// ```
+    ///
     /// # Errors
     ///
-    /// As for [`spawn`](Self::spawn).
+    /// When [`spawn`](Self::spawn) would fail. The error borrows nothing: `f` is dropped unrun.
+    /// Pass `&f` or `&mut f` to keep it for another try.
     ///
     /// # Panics
     ///
     /// Resumes a panic of `f`.
-    pub fn run<F: FnOnce() -> T + Send, T: Send>(&self, f: F) -> Result<T, SpawnError<F>> {
-        match self.run_all([f]) {
-            Ok(mut results) => Ok(results.remove(0)),
-            Err(error) => Err(error.map(|mut closures| closures.remove(0))),
-        }
+    pub fn run<F: FnOnce() -> T + Send, T: Send>(&self, f: F) -> Result<T, SpawnError> {
+        self.run_all([f]).map(|mut results| results.remove(0))
     }
 
     /// Runs closures that may borrow as one task each, and returns their results in order.
     ///
     /// A bounded queue admits the whole batch as soon as it has room for one.
     ///
+    /// ```
+    /// # let executor = parallel::ExecutorManager::new().executor("lengths")?;
+    /// let words = ["one", "three"];
+    /// assert_eq!(executor.run_all(words.iter().map(|word| || word.len()))?, [3, 5]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
-    /// As for [`spawn`](Self::spawn). None of the closures has run then.
+    /// As for [`run`](Self::run). None of the closures has run then.
     ///
     /// # Panics
     ///
@@ -110,7 +134,7 @@ impl Executor {
     pub fn run_all<'a, F, T>(
         &self,
         closures: impl IntoIterator<Item = F>,
-    ) -> Result<Vec<T>, SpawnError<Vec<F>>>
+    ) -> Result<Vec<T>, SpawnError>
     where
         F: FnOnce() -> T + Send + 'a,
         T: Send + 'a,
@@ -121,20 +145,19 @@ impl Executor {
             return Ok(Vec::new());
         }
         let tasks = cells.iter().map(|cell| {
-            // SAFETY: only the lifetime changes. Below, without unwinding, we take back either
-            // every closure or every result, so a cell that outlives this call borrows nothing.
+            // SAFETY: only the lifetime changes. Below, without unwinding, either no cell is
+            // queued or we take every result, so a cell that outlives this call borrows nothing.
             unsafe { std::mem::transmute::<Arc<dyn Run + 'a>, Arc<dyn Run>>(Arc::clone(cell) as _) }
         });
-        let results = unwind::or_abort(|| {
+        let run_and_wait = || {
             let first = self.queue().push(tasks)?;
             for (index, cell) in cells.iter().enumerate() {
                 self.run_if_own(first.wrapping_add(index), Arc::as_ptr(cell).cast());
             }
             Ok(cells.iter().map(|cell| cell.state().wait()).collect::<Vec<_>>())
-        });
-        let results = results.map_err(|reason| {
-            SpawnError::new(cells.iter().map(|cell| cell.take_closure()).collect(), reason)
-        })?;
+        };
+        let results = unwind::or_abort(|| fork::suspended(run_and_wait))
+            .map_err(|reason| SpawnError::new((), reason))?;
         let mut rest = results.into_iter();
         Ok(rest.by_ref().collect::<Result<_, _>>().unwrap_or_else(|error| {
             rest.for_each(|result| unwind::contain(|| drop(result)));
@@ -153,7 +176,7 @@ impl Executor {
     /// Refuses new tasks from now on, without waiting. Accepted tasks still run, and then the
     /// threads exit.
     pub fn terminate(&self) {
-        manager::terminate_one(&self.0.queue);
+        directory::terminate_one(&self.0.queue);
     }
 
     /// Terminates, and returns once every thread of this executor has been joined.

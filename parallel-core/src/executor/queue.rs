@@ -8,23 +8,36 @@
 //! before it exits. So an accepted task has a stream left to run it. A stream is only started
 //! under the process lock while the group is not retired, so a terminator sees every one.
 
-use super::config::ExecutorConfig;
 use super::error::Refusal;
+use super::setup::Setup;
 use super::task::Run;
-use crate::backend::{Backend, Lending};
-use crate::sched::{Team, current_executor, in_stream};
+use crate::backend::Lending;
+use crate::sched::current_executor;
 use crate::settings::spin_limit;
-use crate::sys::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
-use crate::sys::unwind::{contain, lock, lock_politely, wait};
-use crate::sys::{fork, os::LibraryHold};
-use crate::threads::{Group, Main, Spawner, Stream, hold_library};
+use crate::sys::fork;
+use crate::sys::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard, per_thread};
+use crate::sys::unwind::{Defer, contain, lock, lock_politely, wait};
+use crate::threads::hold_library;
 use crossbeam_utils::CachePadded;
+use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// How long a stream spins for the next task, and a joiner for a result, in nanoseconds.
 const SPIN: u64 = 50_000;
+
+/// An empty queue keeps room for at most this many tasks, which is 64 KiB.
+const KEPT_CAPACITY: usize = 4096;
+
+per_thread! {
+    static INLINE: Cell<bool> = Cell::new(false);
+}
+
+/// Whether the caller runs an executor's task, or a loop body of one.
+pub fn in_executor() -> bool {
+    current_executor() != 0 || INLINE.with(Cell::get)
+}
 
 /// Spins until `ready`, for a bounded time. False if that ran out.
 pub(super) fn spin_until(ready: impl Fn() -> bool) -> bool {
@@ -44,37 +57,6 @@ pub(super) fn spin_until(ready: impl Fn() -> bool) -> bool {
     }
 }
 
-/// What never changes about an executor.
-#[derive(Clone)]
-pub(super) struct Setup {
-    pub(super) group: Arc<Group>,
-    pub(super) config: ExecutorConfig,
-    pub(super) streams: usize,
-    pub(super) threads_per_stream: usize,
-    /// Tasks run inside `spawn`.
-    pub(super) inline: bool,
-    pub(super) release: fn(),
-    pub(super) settle: fn() -> usize,
-}
-
-impl Setup {
-    pub(super) fn new<B: Backend>(
-        group: Arc<Group>,
-        config: &ExecutorConfig,
-        layout: (usize, usize),
-    ) -> Self {
-        Self {
-            group,
-            config: config.clone(),
-            streams: layout.0,
-            threads_per_stream: layout.1,
-            inline: B::LENDING == Lending::None,
-            release: B::release,
-            settle: B::settle,
-        }
-    }
-}
-
 /// The queue of one executor in one process.
 pub(super) struct Queue {
     pub(super) setup: Setup,
@@ -85,9 +67,12 @@ pub(super) struct Queue {
     /// A hint to the spinning stream that the lock is worth taking.
     stirred: CachePadded<AtomicBool>,
     /// Tasks on streams. One stops counting before its result can be seen, unlike in `State::idle`.
+    /// Reading 0 acquires what they did, for the tasks of the name's next executor.
     running: CachePadded<AtomicUsize>,
     work: Condvar,
     room: Condvar,
+    /// Signalled, if there are watchers, when a task leaves the queue or finishes.
+    progress: Condvar,
 }
 
 #[derive(Default)]
@@ -97,7 +82,8 @@ struct State {
     /// The position of `tasks[0]` among all that were ever queued.
     front: usize,
     queued: usize,
-    started: usize,
+    /// For each stream that has been started, the position of the task that it is running.
+    streams: Vec<Option<usize>>,
     /// Streams that are not running a task. At most one of them spins.
     idle: usize,
     spinning: bool,
@@ -106,6 +92,17 @@ struct State {
     wakes: usize,
     /// Spawners waiting for room.
     blocked: usize,
+    /// Threads in `wait_for_tasks_before`.
+    watchers: usize,
+    /// See `if_idle`.
+    when_idle: Option<fn(&Queue)>,
+}
+
+impl State {
+    /// The position of the next task to be queued.
+    fn end(&self) -> usize {
+        self.front.wrapping_add(self.tasks.len())
+    }
 }
 
 impl Queue {
@@ -119,6 +116,7 @@ impl Queue {
             running: CachePadded::new(AtomicUsize::new(0)),
             work: Condvar::new(),
             room: Condvar::new(),
+            progress: Condvar::new(),
         })
     }
 
@@ -134,12 +132,51 @@ impl Queue {
 
     /// Whether the caller runs one of this executor's tasks, or a loop body of one.
     pub(super) fn is_current(&self) -> bool {
-        current_executor() == std::ptr::from_ref(self).addr()
+        current_executor() == self.address()
+    }
+
+    /// Tells this queue from every other that exists.
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        let state = lock(&self.state);
-        state.queued == 0 && self.running.load(Relaxed) == 0
+        self.has_no_task(&lock(&self.state))
+    }
+
+    fn has_no_task(&self, state: &State) -> bool {
+        state.queued == 0 && self.running.load(Acquire) == 0
+    }
+
+    /// If there is no task, calls `now` while none can be queued. Otherwise a stream will call
+    /// `later`, with no lock held, once it has found that there is none.
+    pub(super) fn if_idle<R>(&self, now: impl FnOnce() -> R, later: fn(&Self)) -> Option<R> {
+        let mut state = lock(&self.state);
+        if self.has_no_task(&state) {
+            return Some(now());
+        }
+        state.when_idle = Some(later);
+        None
+    }
+
+    /// The position of the next task to be queued.
+    pub(super) fn end(&self) -> usize {
+        lock(&self.state).end()
+    }
+
+    /// Waits until no task with a position before `end` is queued or running.
+    pub(super) fn wait_for_tasks_before(&self, end: usize) {
+        let is_awaited = |state: &State| {
+            let queued = (state.queued > 0).then_some(state.front);
+            let mut positions = state.streams.iter().copied().flatten().chain(queued);
+            positions.any(|position| end.wrapping_sub(position).cast_signed() > 0)
+        };
+        let mut state = lock(&self.state);
+        state.watchers += 1;
+        while is_awaited(&state) {
+            state = wait(&self.progress, state);
+        }
+        state.watchers -= 1;
     }
 
     /// Queues every task or none, and returns the position of the first. The bound admits them
@@ -149,7 +186,9 @@ impl Queue {
         tasks: impl ExactSizeIterator<Item = Arc<dyn Run>>,
     ) -> Result<usize, Refusal> {
         let setup = &self.setup;
-        if setup.inline && !setup.group.is_retired() {
+        if setup.lending == Lending::None && !setup.group.is_retired() {
+            let outer = INLINE.with(|inline| inline.replace(true));
+            let _restore = Defer(|| INLINE.with(|inline| inline.set(outer)));
             tasks.for_each(|task| task.run(None));
             return Ok(0);
         }
@@ -161,17 +200,24 @@ impl Queue {
             if setup.group.is_retired() {
                 return Err(Refusal::Terminated);
             }
+            let started = state.streams.len();
             if bound.is_some_and(|bound| state.queued >= bound) {
                 state.blocked += 1;
                 state = wait(&self.room, state);
                 state.blocked -= 1;
-            } else if state.idle >= state.queued + tasks.len() || state.started == setup.streams {
+            } else if state.idle >= state.queued + tasks.len() || started == setup.streams {
                 break;
             } else if let Some(hold) = &hold {
-                match self.start_stream(state.started, Arc::clone(hold)) {
-                    Ok(()) => (state.started, state.idle) = (state.started + 1, state.idle + 1),
+                let queue = Arc::clone(self);
+                match setup
+                    .start_stream(self.address(), started, hold, move || queue.serve(started))
+                {
+                    Ok(()) => {
+                        state.streams.push(None);
+                        state.idle += 1;
+                    }
                     Err(_) if setup.group.is_retired() => {}
-                    Err(error) if state.started == 0 => return Err(Refusal::NoThread(error)),
+                    Err(error) if started == 0 => return Err(Refusal::NoThread(error)),
                     Err(_) => break,
                 }
             } else {
@@ -181,7 +227,7 @@ impl Queue {
             }
         }
 
-        let position = state.front.wrapping_add(state.tasks.len());
+        let position = state.end();
         state.queued += tasks.len();
         state.tasks.extend(tasks.map(Some));
         let wakes = state.queued.saturating_sub(state.idle - state.asleep).min(state.asleep);
@@ -213,10 +259,20 @@ impl Queue {
         while let Some(None) = state.tasks.back() {
             state.tasks.pop_back();
         }
+        if state.tasks.is_empty() {
+            state.tasks.shrink_to(KEPT_CAPACITY);
+        }
         if state.blocked > 0 {
             self.room.notify_one();
         }
+        self.note_progress(state);
         task
+    }
+
+    fn note_progress(&self, state: &State) {
+        if state.watchers > 0 {
+            self.progress.notify_all();
+        }
     }
 
     /// Wakes every stream and spawner, once the group has been retired.
@@ -227,46 +283,32 @@ impl Queue {
         self.room.notify_all();
     }
 
-    fn start_stream(self: &Arc<Self>, index: usize, hold: Arc<LibraryHold>) -> std::io::Result<()> {
-        let setup = &self.setup;
-        let (threads, release) = (setup.threads_per_stream, setup.release);
-        let spawner = |team: Weak<Team>| {
-            let wrap = Arc::new(move |member, main: Main| -> Main {
-                let team = team.upgrade();
-                Box::new(move || {
-                    in_stream(team.as_deref(), main);
-                    if let Some(team) = team.filter(|_| member == 0) {
-                        team.roster.dismiss();
-                        release();
-                    }
-                })
-            });
-            let stream = Stream { first: index * threads, threads, wrap };
-            let (group, config) = (Arc::clone(&setup.group), setup.config.thread.clone());
-            Spawner::of_stream(group, config, Arc::clone(&hold), stream)
-        };
-        let team = Team::of_stream(Arc::as_ptr(self).addr(), threads, spawner);
-        let queue = Arc::clone(self);
-        spawner(Arc::downgrade(&team)).start(0, move || queue.serve())
-    }
-
-    /// Runs tasks until the executor is terminated and has none left.
-    fn serve(&self) {
+    /// Runs tasks, as stream `index`, until the executor is terminated and has none left.
+    fn serve(&self, index: usize) {
         let mut state = lock(&self.state);
         let mut may_spin = true;
         // Giving way to a spawner lets it queue a burst, where taking turns would slow both down.
         let relock = || lock_politely(&self.state, 4, || (0..128).for_each(|_| sync::spin_loop()));
         loop {
+            let position = state.front;
             if let Some(task) = self.remove(&mut state, 0) {
                 state.idle -= 1;
+                state.streams[index] = Some(position);
                 self.running.fetch_add(1, Relaxed);
                 drop(state);
                 contain(move || task.run(Some(&self.running)));
                 state = relock();
                 state.idle += 1;
+                state.streams[index] = None;
+                self.note_progress(&state);
                 may_spin = true;
             } else if self.setup.group.is_retired() {
                 return;
+            } else if let Some(call) = state.when_idle.take_if(|_| self.running.load(Relaxed) == 0)
+            {
+                drop(state);
+                call(self);
+                state = lock(&self.state);
             } else if may_spin && !state.spinning {
                 state.spinning = true;
                 self.stirred.store(false, Relaxed);

@@ -7,13 +7,14 @@ use crate::sched;
 use crate::sys::ambient::Ambient;
 use crate::sys::fork;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};
-use crate::sys::unwind::{catch, contain, lock, wait};
+use crate::sys::unwind::{catch, contain, lock, wait_for};
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 /// A task as its queue sees it. Whoever takes it out calls one of these, once.
 pub(super) trait Run: Send + Sync {
@@ -69,7 +70,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Run for Cell<F, T> {
     fn run(&self, running: Option<&AtomicUsize>) {
         let result = catch(|| sched::busy(|| self.ambient.enter(self.take_closure())));
         if let Some(running) = running {
-            running.fetch_sub(1, Relaxed);
+            running.fetch_sub(1, Release);
         }
         self.completion.announce(self.completion.store(result.map_err(JoinError::panicked)));
     }
@@ -107,15 +108,22 @@ impl<T> Completion<T> {
     }
 
     pub(super) fn wait(&self) -> Result<T, JoinError> {
+        self.wait_until(None).expect("only a deadline ends the wait early")
+    }
+
+    /// The result, or `None` once `deadline` has passed.
+    fn wait_until(&self, deadline: Option<Instant>) -> Option<Result<T, JoinError>> {
         spin_until(|| self.done.load(Relaxed));
         let mut inner = lock(&self.inner);
-        loop {
-            if let Some(result) = inner.result.take() {
-                return result;
+        while inner.result.is_none() {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                break;
             }
             inner.asleep = true;
-            inner = wait(&self.finished, inner);
+            inner = wait_for(&self.finished, inner, left);
         }
+        inner.result.take()
     }
 
     /// In a forked child, where the lock may be held for ever.
@@ -128,6 +136,16 @@ impl<T> Completion<T> {
 /// A task that an executor has accepted. Join it, await it, cancel it, or drop it to let it run.
 ///
 /// It keeps its executor's manager alive.
+///
+/// ```
+/// let executor = parallel::ExecutorManager::new().executor("sums")?;
+/// let (wanted, unwanted) = (executor.spawn(|| 1 + 2)?, executor.spawn(|| 3 + 4)?);
+/// if unwanted.cancel() {
+///     assert!(unwanted.join().unwrap_err().is_cancelled());
+/// }
+/// assert_eq!(wanted.join()?, 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Task<T> {
     pub(super) cell: Arc<dyn Outcome<T>>,
     pub(super) executor: Executor,
@@ -150,14 +168,40 @@ impl<T> Task<T> {
     ///
     /// If the task has been awaited to completion already.
     pub fn join(self) -> Result<T, JoinError> {
-        self.before_waiting().unwrap_or_else(|| self.cell.state().wait())
+        fork::suspended(|| self.before_waiting().unwrap_or_else(|| self.cell.state().wait()))
+    }
+
+    /// Like [`join`](Self::join), but gives up waiting after `timeout`. A task that runs here and
+    /// now is not interrupted.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let executor = parallel::ExecutorManager::new().executor("slow")?;
+    /// let mut task = executor.spawn(|| 6 * 7)?;
+    /// let answer = loop {
+    ///     match task.join_timeout(Duration::from_millis(100)) {
+    ///         Ok(result) => break result?,
+    ///         Err(unfinished) => task = unfinished,
+    ///     }
+    /// };
+    /// assert_eq!(answer, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Hands the task back if it has not finished by then.
+    pub fn join_timeout(self, timeout: Duration) -> Result<Result<T, JoinError>, Self> {
+        // A finished task needs no clock, of which wasm32 has none.
+        let deadline = || (!self.is_finished()).then(|| Instant::now().checked_add(timeout))?;
+        let wait = || self.cell.state().wait_until(deadline());
+        fork::suspended(|| self.before_waiting().or_else(wait)).ok_or(self)
     }
 
     /// Drops the closure if it has not started, and says whether it did.
     pub fn cancel(&self) -> bool {
-        let queue = self.executor.queue();
-        let task = queue.take(self.position, Arc::as_ptr(&self.cell).cast());
-        task.map(|task| task.cancel()).is_some()
+        let take = || self.executor.queue().take(self.position, Arc::as_ptr(&self.cell).cast());
+        fork::suspended(take).map(|task| task.cancel()).is_some()
     }
 
     /// Whether [`join`](Self::join) would return at once.

@@ -19,20 +19,25 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn before() {
-    steps::hold();
+    // SAFETY: that is all that `reset_child` requires.
+    unsafe { steps::begin(reset_child) };
 }
 
 extern "C" fn after_in_parent() {
-    steps::release();
+    steps::end(false);
 }
 
+extern "C" fn after_in_child() {
+    steps::end(true);
+}
+
+/// Forgets the parent's threads.
+///
 /// # Safety
 ///
 /// The process must have no other thread.
-unsafe extern "C" fn after_in_child() {
-    steps::note_child();
-    steps::release();
+unsafe fn reset_child() {
     threads::forget_all();
-    // SAFETY: there is no other thread.
+    // SAFETY: passed on from the caller.
     unsafe { sched::reset_after_fork() };
 }

@@ -175,11 +175,6 @@ pub(crate) fn current_executor() -> usize {
     with_local(|local| local.frame().map_or(0, |frame| frame.team.executor))
 }
 
-/// Whether the caller runs an executor's task, or a loop body of one. Never on `off`.
-pub fn in_executor() -> bool {
-    current_executor() != 0
-}
-
 /// Whether waiting for our threads to end could mean waiting for this one, or for its loop.
 pub(crate) fn is_inside() -> bool {
     crate::sys::worker::is_worker() || with_local(|local| local.activity.get() != Activity::Free)

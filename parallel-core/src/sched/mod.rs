@@ -46,7 +46,7 @@ mod visit;
 mod wait;
 
 pub use cap::with_threads;
-pub use context::{busy, in_executor, threads};
+pub use context::{busy, threads};
 pub(crate) use context::{current_executor, in_stream, is_inside, thread_rule, with_local};
 pub use join::join;
 pub(crate) use join::join_sized;

@@ -4,6 +4,7 @@ use crate::sys::sync::{Condvar, Mutex, MutexGuard, TINY};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::PoisonError;
+use std::time::Duration;
 
 pub(crate) type Payload = Box<dyn Any + Send>;
 
@@ -65,4 +66,16 @@ pub(crate) fn lock_politely<T>(mutex: &Mutex<T>, rounds: u32, pause: fn()) -> Mu
 /// Waits on a condition variable, ignoring poison as [`lock`] does.
 pub(crate) fn wait<'a, T>(condvar: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
     condvar.wait(guard).unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Like [`wait`], for at most `timeout` if there is one.
+pub(crate) fn wait_for<'a, T>(
+    condvar: &Condvar,
+    guard: MutexGuard<'a, T>,
+    timeout: Option<Duration>,
+) -> MutexGuard<'a, T> {
+    match timeout {
+        Some(time) => condvar.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner).0,
+        None => wait(condvar, guard),
+    }
 }

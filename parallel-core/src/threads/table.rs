@@ -7,10 +7,9 @@
 use crate::sys::os::LibraryHold;
 use crate::sys::process::{self, Guarded, Locked};
 use crate::sys::sync::{AtomicU64, Condvar, Thread, global};
-use crate::sys::unwind;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 /// Threads that are told to exit together.
@@ -177,10 +176,8 @@ pub(crate) fn join(
                 process = process::lock();
                 continue;
             }
-        } else if let Some(left) = left {
-            process = JOINED.wait_timeout(process, left).unwrap_or_else(PoisonError::into_inner).0;
         } else {
-            process = unwind::wait(&JOINED, process);
+            process.wait(&JOINED, left);
         }
         if left == Some(Duration::ZERO) {
             let mut table = TABLE.get(&process);

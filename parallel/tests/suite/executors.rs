@@ -2,8 +2,10 @@
 
 use crate::common::*;
 use parallel::{Executor, ExecutorConfig, ExecutorError, ExecutorManager};
+use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 /// An executor with a manager of its own.
 pub fn executor(config: ExecutorConfig) -> Executor {
@@ -281,6 +283,51 @@ fn the_stack_size_is_the_streams() {
         let impossible = executor(ExecutorConfig::latency().stack_size(usize::MAX / 2));
         let refused = impossible.spawn(|| 4).unwrap_err();
         assert!(matches!(refused.reason(), parallel::Refusal::NoThread(_)));
+        assert!(refused.source().unwrap().is::<std::io::Error>());
+        assert!(refused.reason().source().unwrap().is::<std::io::Error>());
         assert_eq!(refused.into_inner()(), 4);
+    });
+}
+
+#[test]
+fn the_error_of_a_borrowing_call_borrows_nothing() {
+    fn lengths(executor: &Executor, word: &str) -> Result<usize, Box<dyn Error + Send + Sync>> {
+        Ok(executor.run(|| word.len())? + executor.run_all([|| word.len()])?[0])
+    }
+    alone(|| {
+        let executor = executor(ExecutorConfig::latency());
+        assert_eq!(lengths(&executor, "four").unwrap(), 8);
+        executor.terminate();
+        let error = lengths(&executor, "four").unwrap_err();
+        assert_eq!(error.to_string(), "the executor has been terminated");
+    });
+}
+
+#[test]
+fn in_executor_holds_in_tasks_and_their_loops() {
+    at_each_count(|_| {
+        let executor = executor(ExecutorConfig::latency());
+        let inside = || on_every_thread(|| assert!(parallel::in_executor()));
+        executor.run(|| (inside(), executor.run(inside).unwrap(), inside())).unwrap();
+        assert!(executor.spawn::<_, ()>(|| throw(())).unwrap().join().is_err());
+        on_every_thread(|| assert!(!parallel::in_executor()));
+    });
+}
+
+#[test]
+fn a_timed_join_hands_an_unfinished_task_back() {
+    alone(|| {
+        let executor = executor(ExecutorConfig::latency());
+        let release = THREADED.then(|| occupy(&executor));
+        let mut task = executor.spawn(|| 5).unwrap();
+        if let Some(release) = release {
+            for timeout in [Duration::ZERO, Duration::from_millis(5)] {
+                task = task.join_timeout(timeout).unwrap_err();
+            }
+            release.raise();
+        }
+        assert_eq!(task.join_timeout(Duration::MAX).unwrap().unwrap(), 5);
+        let own = || executor.spawn(|| 6).unwrap().join_timeout(Duration::ZERO).unwrap().unwrap();
+        assert_eq!(executor.run(own).unwrap(), 6);
     });
 }

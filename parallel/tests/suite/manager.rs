@@ -3,6 +3,8 @@
 use crate::common::*;
 use parallel::{ExecutorConfig, ExecutorError, ExecutorManager};
 use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::thread;
 
 fn live_threads() -> usize {
     parallel::info().live_threads
@@ -81,6 +83,7 @@ fn the_shared_manager_lives_while_anything_of_it_does() {
         let manager = ExecutorManager::shared();
         let executor = manager.executor("kept").unwrap();
         let task = executor.spawn(|| ()).unwrap();
+        eventually("the task to finish", || task.is_finished());
         for handle in [Box::new(manager) as Box<dyn Any>, Box::new(executor), Box::new(task)] {
             assert_eq!(count(), 1);
             drop(handle);
@@ -157,5 +160,83 @@ fn force_terminate_decides_what_the_last_drop_does() {
         on_every_thread(|| drop(ExecutorManager::shared()));
         eventually("the threads to end", || live_threads() == 0);
         ExecutorManager::shared().set_force_terminate(false);
+    });
+}
+
+/// Sends `task` to a name, and keeps no handle.
+fn send(name: &str, task: impl FnOnce() + Send + 'static) {
+    ExecutorManager::shared().executor(name).unwrap().spawn(task).unwrap();
+}
+
+#[test]
+fn a_name_is_one_queue_though_no_handle_is_kept() {
+    alone(|| {
+        for force in [false, true] {
+            ExecutorManager::shared().set_force_terminate(force);
+            let (log, running) = (Arc::new(Mutex::new(Vec::new())), Count::default());
+            let sender = |sender| {
+                for index in 0..300 {
+                    let (log, running) = (Arc::clone(&log), running.clone());
+                    send("log", move || {
+                        let _running = running.live();
+                        nap(u64::from(index % 20 == 0));
+                        log.lock().unwrap().push((sender, index, running.get()));
+                    });
+                }
+            };
+            thread::scope(|scope| {
+                // On `off` a task runs on its sender, so two senders would run two at once.
+                THREADED.then(|| scope.spawn(|| sender(1)));
+                sender(0);
+            });
+            eventually("the threads to end by themselves", || live_threads() == 0);
+            assert!(parallel::info().executors.is_empty());
+            for sender in 0..=u8::from(THREADED) {
+                let log = log.lock().unwrap();
+                let own = log.iter().filter(|entry| entry.0 == sender).copied();
+                assert!(own.eq((0..300).map(|index| (sender, index, 1))), "{log:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_name_keeps_its_config_while_a_task_is_unfinished() {
+    if !THREADED {
+        return;
+    }
+    alone(|| {
+        let streams = || ExecutorManager::shared().executor("log").unwrap().streams();
+        let config = ExecutorConfig::latency().streams(3);
+        let release = occupy(&ExecutorManager::shared().executor_with("log", config).unwrap());
+        assert_eq!((streams(), streams()), (3, 3));
+        release.raise();
+        eventually("the thread to end", || live_threads() == 0);
+        assert_eq!(streams(), 1);
+    });
+}
+
+#[test]
+fn a_forced_drop_waits_for_earlier_tasks_and_not_for_later_ones() {
+    if !THREADED {
+        return;
+    }
+    alone(|| {
+        let [returned, first_ran, second_ran] = [(); 3].map(|()| Flag::default());
+        let manager = ExecutorManager::shared();
+        manager.set_force_terminate(true);
+        manager.executor("unused").unwrap();
+        let flags = [&returned, &first_ran, &second_ran].map(Flag::clone);
+        send("log", move || {
+            let [returned, first_ran, second_ran] = flags;
+            eventually("the drop to begin", || parallel::info().executors == ["log"]);
+            send("log", move || (returned.wait(), second_ran.raise()).1);
+            first_ran.raise();
+        });
+        drop(manager);
+        assert!(first_ran.is_raised());
+        returned.raise();
+        second_ran.wait();
+        eventually("the thread to end", || live_threads() == 0);
     });
 }

@@ -19,8 +19,15 @@ fn accepted_tasks_run_and_later_ones_come_back() {
 
         let refused = spawn(77).unwrap_err();
         assert!(matches!(refused.reason(), Refusal::Terminated));
-        assert_eq!(executor.run(|| 1).unwrap_err().into_inner()(), 1);
-        assert_eq!(executor.run_all([|| 2; 3]).unwrap_err().into_inner().len(), 3);
+        assert!(matches!(
+            executor.run(|| unreachable!()).unwrap_err().reason(),
+            Refusal::Terminated
+        ));
+        let closures = Count::default();
+        let batch =
+            [(); 3].map(|()| closures.live()).map(|live| move || unreachable!("{:p}", &live));
+        assert!(executor.run_all(batch).is_err());
+        assert_eq!(closures.get(), 0);
         release.inspect(Flag::raise);
         assert!(tasks.into_iter().map(|task| task.join().unwrap()).eq(0..20));
         eventually("the threads to exit by themselves", || parallel::info().live_threads == 0);

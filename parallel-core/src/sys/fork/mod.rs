@@ -49,38 +49,20 @@ pub fn postponed<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
-/// The steps of the fork handlers, which `runtime` registers.
-#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
-pub(crate) mod steps {
-    use super::{COUNT, FORKED, POSTPONING, Relaxed};
-    use crate::sys::process::{self, Locked};
-    use crate::sys::sync::{MutexGuard, per_thread};
-    use std::cell::Cell;
-    use std::mem::ManuallyDrop;
-
-    per_thread! {
-        static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Locked>>>> = Cell::new(None);
-    }
-
-    /// Takes the process lock, and keeps it until [`release`].
-    pub(crate) fn hold() {
-        let mut process = process::lock();
-        for _ in (0..5000).take_while(|_| POSTPONING.load(Relaxed) > 0) {
-            drop(process);
-            std::thread::sleep(std::time::Duration::from_millis(1));
-            process = process::lock();
+cfg_if::cfg_if! {
+    if #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))] {
+        pub(crate) mod steps;
+        pub use steps::{in_handler, suspended};
+    } else {
+        /// Never, where there is no `fork`.
+        #[inline]
+        pub fn in_handler() -> bool {
+            false
         }
-        HELD.set(Some(ManuallyDrop::new(process)));
-    }
 
-    pub(crate) fn release() {
-        drop(HELD.take().map(ManuallyDrop::into_inner));
-    }
-
-    /// Counts the fork, in the child.
-    pub(crate) fn note_child() {
-        COUNT.fetch_add(1, Relaxed);
-        POSTPONING.store(0, Relaxed);
-        FORKED.set(true);
+        /// Runs `f`.
+        pub fn suspended<R>(f: impl FnOnce() -> R) -> R {
+            f()
+        }
     }
 }

@@ -1,0 +1,67 @@
+//! What never changes about an executor, and starting its streams.
+
+use super::config::ExecutorConfig;
+use crate::backend::{Backend, Lending};
+use crate::sched::{Team, in_stream};
+use crate::sys::os::LibraryHold;
+use crate::threads::{Group, Main, Spawner, Stream};
+use std::io;
+use std::sync::{Arc, Weak};
+
+#[derive(Clone)]
+pub(super) struct Setup {
+    pub(super) group: Arc<Group>,
+    pub(super) config: ExecutorConfig,
+    pub(super) streams: usize,
+    pub(super) threads_per_stream: usize,
+    pub(super) lending: Lending,
+    release: fn(),
+    pub(super) settle: fn() -> usize,
+}
+
+impl Setup {
+    pub(super) fn new<B: Backend>(
+        group: Arc<Group>,
+        config: &ExecutorConfig,
+        (streams, threads_per_stream): (usize, usize),
+    ) -> Self {
+        Self {
+            group,
+            config: config.clone(),
+            streams,
+            threads_per_stream,
+            lending: B::LENDING,
+            release: B::release,
+            settle: B::settle,
+        }
+    }
+
+    /// Starts the first thread of stream `index`, which runs `serve` and then ends its team.
+    /// `executor` is what `current_executor` gives on the stream's threads.
+    pub(super) fn start_stream(
+        &self,
+        executor: usize,
+        index: usize,
+        hold: &Arc<LibraryHold>,
+        serve: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let (threads, release) = (self.threads_per_stream, self.release);
+        let spawner = |team: Weak<Team>| {
+            let wrap = Arc::new(move |member, main: Main| -> Main {
+                let team = team.upgrade();
+                Box::new(move || {
+                    in_stream(team.as_deref(), main);
+                    if let Some(team) = team.filter(|_| member == 0) {
+                        team.roster.dismiss();
+                        release();
+                    }
+                })
+            });
+            let stream = Stream { first: index * threads, threads, wrap };
+            let (group, config) = (Arc::clone(&self.group), self.config.thread.clone());
+            Spawner::of_stream(group, config, Arc::clone(hold), stream)
+        };
+        let team = Team::of_stream(executor, threads, spawner);
+        spawner(Arc::downgrade(&team)).start(0, serve)
+    }
+}
