@@ -1,6 +1,6 @@
 //! The columns of the comparison.
 
-use crate::plan::{Row, Task};
+use crate::plan::{Class, Row, Task};
 
 /// A library built from a file in `native/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,8 @@ pub enum Engine {
     Serial,
     /// `parallel` on its `bundled` backend.
     Bundled,
+    /// The same, as it was at another commit.
+    Baseline,
     /// `parallel` on its `system` backend, with the OpenMP runtime of this shim.
     System(Shim),
     /// `parallel` on its `off` backend.
@@ -87,8 +89,9 @@ const fn contender(name: &'static str, engine: Engine) -> Contender {
 }
 
 /// Every column, in order.
-pub const CONTENDERS: [Contender; 16] = [
+pub const CONTENDERS: [Contender; 17] = [
     contender("bundled", Engine::Bundled),
+    contender("baseline", Engine::Baseline),
     contender("serial", Engine::Serial),
     contender("rayon", Engine::Rayon),
     contender("rayon-inside", Engine::RayonInside),
@@ -109,7 +112,17 @@ pub const CONTENDERS: [Contender; 16] = [
 impl Engine {
     /// Whether it is someone else's threading runtime.
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Serial | Self::Bundled | Self::System(_) | Self::Off)
+        !matches!(self, Self::Serial | Self::Bundled | Self::Baseline | Self::System(_) | Self::Off)
+    }
+
+    /// Whether it is rayon, called in either way.
+    pub fn is_rayon(self) -> bool {
+        matches!(self, Self::Rayon | Self::RayonInside)
+    }
+
+    /// Whether it is C with OpenMP.
+    pub fn is_openmp(self) -> bool {
+        matches!(self, Self::Static(GOMP | LLVM) | Self::Balanced(GOMP | LLVM))
     }
 
     /// The backend of the `worker` that runs it. Peers share the machine code of `bundled`'s.
@@ -134,13 +147,18 @@ impl Engine {
         !matches!(self, Self::ForkUnion | Self::Paralight | Self::Balanced(PTHREADPOOL))
     }
 
-    /// Whether it has the kind of call that `row` times.
+    /// Whether it takes part in `row`.
     pub fn runs(self, row: &Row) -> bool {
-        match row.task {
-            Task::Loop(_) => self != Self::Chili,
-            Task::Tree(_) => {
-                !self.is_peer() || matches!(self, Self::Rayon | Self::RayonInside | Self::Chili)
+        let everywhere = self.is_rayon() || matches!(self, Self::Bundled | Self::Baseline);
+        let system = matches!(self, Self::System(_));
+        everywhere
+            || match (row.class, &row.task) {
+                (Class::Sweep, _) => self == Self::Serial,
+                (Class::Trickle, _) => system || self == Self::Serial,
+                // Serial code would take as long as all the sleeps together.
+                (_, Task::Irregular(_)) => system,
+                (_, Task::Loop(_)) => self != Self::Chili,
+                (_, Task::Tree(_)) => !self.is_peer() || self == Self::Chili,
             }
-        }
     }
 }

@@ -17,16 +17,25 @@ pub const SLEEP: Duration = Duration::from_millis(25);
 
 const WARM_UP: Duration = Duration::from_millis(2);
 const IDLE: Duration = Duration::from_millis(100);
+const TRICKLE: Duration = Duration::from_millis(40);
 const COLD_RUNS: usize = 3;
 const TINY_LOOPS: usize = 200;
 
 /// The outcome of one row in one process.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    /// The time of one run, or the idle CPU time.
+    /// The time of one run, the idle CPU time, or the CPU time in each 100 µs of a trickle.
     pub nanos: f64,
     /// The digest of the result.
     pub digest: u64,
+}
+
+impl Sample {
+    /// The digest of work that has checked itself.
+    pub const RIGHT: u64 = 1;
+
+    /// Stands for a run that was stopped.
+    pub const TIMED_OUT: Self = Self { nanos: f64::INFINITY, digest: 0 };
 }
 
 /// The middle of `values`, if there are any.
@@ -89,11 +98,18 @@ pub fn measure<'a>(
             thread::sleep(IDLE);
             nanos(start.elapsed())
         }),
+        Setting::Trickle(gap) => timed(&|job| {
+            let mut trickle = |window| mean_after(job, window, || thread::sleep(gap));
+            trickle(TRICKLE / 4);
+            let (start, cpu) = (Instant::now(), ProcessTime::now());
+            trickle(TRICKLE);
+            1e5 * cpu.elapsed().div_duration_f64(start.elapsed())
+        }),
         Setting::Callers(callers) => at_once(runtime, callers, window, &prepare),
     }
 }
 
-fn nanos(duration: Duration) -> f64 {
+pub(crate) fn nanos(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e9
 }
 
@@ -103,12 +119,16 @@ fn repeat(job: &mut Job, runs: usize) {
     }
 }
 
-/// The mean time of runs back to back: a mean, so that rare slow runs are paid for.
 fn mean(job: &mut Job, window: Duration) -> f64 {
+    mean_of(window, || repeat(job, 1))
+}
+
+/// The mean time of runs back to back: a mean, so that rare slow runs are paid for.
+pub(crate) fn mean_of(window: Duration, mut run: impl FnMut()) -> f64 {
     let start = Instant::now();
     let (mut runs, mut batch) = (0, 1);
     loop {
-        repeat(job, batch);
+        (0..batch).for_each(|_| run());
         runs += batch;
         let elapsed = start.elapsed();
         if elapsed >= window {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::irregular::{self, Irregular};
 use crate::profile::Profile;
 use crate::profile::Shape::{Even, Falling, Heavy, Rising, Scattered};
 use crate::work::Work::{self, *};
@@ -18,7 +19,7 @@ pub struct Plan {
     /// Threads for every runtime
     #[arg(long, default_value_t = thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN))]
     pub threads: NonZero<usize>,
-    /// Seed of the random cost profiles
+    /// Seed of the random rows
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
     /// A Matrix Market file for the solver; may be repeated
@@ -47,6 +48,27 @@ pub enum Class {
     Solve,
     /// A tree of `join`s.
     Join,
+    /// A `scope` of very short tasks.
+    Scope,
+    /// Work that cannot be predicted.
+    Irregular,
+    /// Not a time, but the share of a core that tiny loops use, with sleeps between them.
+    Trickle,
+    /// The same work on 1, 2, 4, … threads.
+    Sweep,
+}
+
+impl Class {
+    /// Whether each row needs a process of its own, in which no call site has a history yet.
+    pub fn is_isolated(self) -> bool {
+        matches!(self, Self::Scope | Self::Irregular | Self::Trickle)
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 /// What goes on around the timed work.
@@ -68,6 +90,8 @@ pub enum Setting {
     Crowded,
     /// The CPU that the process uses afterwards is measured instead.
     Idle,
+    /// The caller sleeps this long before each run, and the process's share of a core is measured.
+    Trickle(Duration),
 }
 
 /// What a row times.
@@ -77,6 +101,18 @@ pub enum Task {
     Loop(Work),
     /// The sum of a tree with this many levels.
     Tree(u32),
+    /// Loops, joins and scopes, with their own setting.
+    Irregular(Irregular),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Loop(work) => write!(f, "{work}"),
+            Self::Tree(levels) => write!(f, "tree of {}", (1 << levels) - 1),
+            Self::Irregular(work) => write!(f, "{work}"),
+        }
+    }
 }
 
 /// One line of the table.
@@ -96,17 +132,15 @@ pub struct Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", format!("{:?}", self.class).to_lowercase())?;
+        write!(f, "{}: ", self.class)?;
         if self.random {
             write!(f, "random ")?;
         }
-        match &self.task {
-            Task::Loop(work) => write!(f, "{work}")?,
-            Task::Tree(levels) => write!(f, "tree of {}", (1 << levels) - 1)?,
-        }
+        write!(f, "{}", self.task)?;
         match self.setting {
+            _ if self.class == Class::Sweep => write!(f, ", on {}", self.threads),
             Setting::Alone | Setting::AfterSleep | Setting::Idle => Ok(()),
-            Setting::Gap(gap) => write!(f, ", gaps of {gap:?}"),
+            Setting::Gap(gap) | Setting::Trickle(gap) => write!(f, ", gaps of {gap:?}"),
             Setting::AfterTiny => write!(f, ", after tiny loops"),
             Setting::Callers(callers) => write!(f, ", {callers} callers"),
             Setting::Hogged => write!(f, ", a core hogged"),
@@ -159,6 +193,9 @@ impl Plan {
         add(Class::Cold, Setting::AfterSleep, &[short, long.clone(), Items(even(2, 2000.0))]);
         add(Class::Idle, Setting::Idle, &[long]);
         add(Class::Solve, Setting::Alone, &[Poisson(24), Poisson(64), Poisson(128)]);
+        for gap in [50, 150, 500].map(Duration::from_micros) {
+            add(Class::Trickle, Setting::Trickle(gap), &[100, 2].map(|len| Items(even(len, 0.0))));
+        }
         for path in &self.matrix {
             add(Class::Solve, Setting::Alone, &[Solve(path.clone())]);
         }
@@ -169,6 +206,22 @@ impl Plan {
                 let task = Task::Loop(form(Profile::random(&mut random, micros.clone())));
                 rows.push(Row { random: true, ..row(class, Setting::Alone, task) });
             }
+        }
+
+        let mut add = |class, random, works: &[Irregular]| {
+            rows.extend(works.iter().map(|work| {
+                let task = Task::Irregular(work.clone());
+                Row { threads: work.threads, random, ..row(class, Setting::Alone, task) }
+            }));
+        };
+        add(Class::Scope, false, &irregular::tiny_tasks(threads));
+        add(Class::Irregular, false, &irregular::fixed());
+        add(Class::Irregular, true, &irregular::random(self.seed, threads));
+
+        let powers = (0..).map(|power| 1 << power).take_while(|&count| count < threads);
+        for threads in powers.chain([threads]) {
+            let row = |task| Row { threads, ..row(Class::Sweep, Setting::Alone, task) };
+            rows.extend(sweep(scale).map(row));
         }
         rows.sort_by_key(|row| row.class as u8);
         rows
@@ -246,6 +299,17 @@ fn large(scale: usize) -> Vec<Work> {
         Stencil(2048 * memory.isqrt()),
         Sparse(memory << 17),
     ]
+}
+
+fn sweep(scale: usize) -> impl Iterator<Item = Task> {
+    let loops = [
+        Blocks(Profile::new(256, 40.0, Even)),
+        Softmax(2048),
+        Stencil(2048),
+        Items(Profile::new(512 * scale, 1000.0 * scale as f64, Rising)),
+        Poisson(128),
+    ];
+    loops.into_iter().map(Task::Loop).chain([Task::Tree(17)])
 }
 
 fn skewed(scale: usize) -> Vec<Work> {

@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::ops::Range;
 
-use benches::plan::{Class, Plan, Task};
+use benches::plan::{Class, Plan, Row, Task};
 use benches::profile::Profile;
 use benches::runtime::{Paralight, Parallel, Rayon, Runtime, Serial};
 use benches::work::{Pass, Work};
@@ -70,10 +70,23 @@ fn forgotten_items_change_every_digest() {
 fn the_seed_alone_decides_the_random_rows() {
     let names = |threads, seed| -> Vec<String> {
         let rows = plan(threads, seed).rows();
-        rows.iter().filter(|row| row.random).map(ToString::to_string).collect()
+        // These are sized for the machine's threads.
+        let sized = |row: &Row| matches!(&row.task, Task::Irregular(work) if !work.sleeps);
+        rows.iter().filter(|row| row.random && !sized(row)).map(ToString::to_string).collect()
     };
     assert_eq!(names(1, 5), names(128, 5));
     assert_ne!(names(2, 5), names(2, 6));
+}
+
+#[test]
+fn the_sweep_doubles_up_to_the_thread_count() {
+    for (threads, expected) in [(1, &[1][..]), (8, &[1, 2, 4, 8]), (12, &[1, 2, 4, 8, 12])] {
+        let rows = plan(threads, 1).rows();
+        let sweep = rows.iter().filter(|row| row.class == Class::Sweep);
+        let mut counts: Vec<usize> = sweep.map(|row| row.threads).collect();
+        counts.dedup();
+        assert_eq!(counts, expected);
+    }
 }
 
 #[test]

@@ -6,9 +6,10 @@ use std::process;
 
 use anyhow::{Context, Result, bail, ensure};
 use benches::contender::{CONTENDERS, Engine};
-use benches::measure::{measure, spread_threads};
+use benches::irregular::Irregular;
+use benches::measure::{Sample, measure, spread_threads};
 use benches::plan::{Plan, Row, Task};
-use benches::runtime::{self, Runtime};
+use benches::runtime::{self, Fork, Runtime};
 use benches::tree::{self, Node, Summer};
 use benches::work::Job;
 use clap::Parser;
@@ -42,8 +43,8 @@ fn main() -> Result<()> {
     let rows: Vec<&Row> = rows.collect::<Option<_>>().context("no such row")?;
 
     match engine {
-        Engine::Bundled | Engine::System(_) | Engine::Off => {
-            serve(&runtime::Parallel, engine, &rows)
+        Engine::Bundled | Engine::Baseline | Engine::System(_) | Engine::Off => {
+            serve_all(runtime::Parallel, engine, &rows)
         }
         _ if WITH_PEERS => serve_other(engine, arguments.shim, &rows),
         _ => unreachable!("the backend was checked"),
@@ -57,7 +58,7 @@ fn serve_other(engine: Engine, shim: Option<PathBuf>, rows: &[&Row]) -> Result<(
         Engine::Rayon | Engine::RayonInside => {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
             let inside = engine == Engine::RayonInside;
-            serve(&runtime::Rayon { inside }, engine, rows)
+            serve_all(runtime::Rayon { inside }, engine, rows)
         }
         Engine::Static(_) | Engine::Balanced(_) => {
             let shim = shim.context("this runtime needs --shim")?;
@@ -73,15 +74,30 @@ fn serve_other(engine: Engine, shim: Option<PathBuf>, rows: &[&Row]) -> Result<(
     }
 }
 
+/// Times `rows` on a runtime that has only loops.
 fn serve(runtime: &impl Runtime, engine: Engine, rows: &[&Row]) -> ! {
+    serve_with(runtime, engine, rows, |_| panic!("{engine:?} has no `scope`"))
+}
+
+fn serve_all(runtime: impl Fork, engine: Engine, rows: &[&Row]) -> ! {
+    serve_with(&runtime, engine, rows, |work| work.measure(runtime))
+}
+
+fn serve_with(
+    runtime: &impl Runtime,
+    engine: Engine,
+    rows: &[&Row],
+    irregular: impl Fn(&Irregular) -> Sample,
+) -> ! {
     if !matches!(engine, Engine::Serial | Engine::Off | Engine::Chili) {
         spread_threads(runtime, rows[0].threads);
     }
     for row in rows {
-        let sample = measure(runtime, row, || match row.task {
-            Task::Loop(ref work) => work.prepare(runtime, engine.nests()),
-            Task::Tree(levels) => sum_tree(engine, levels, row.threads),
-        });
+        let sample = match row.task {
+            Task::Loop(ref work) => measure(runtime, row, || work.prepare(runtime, engine.nests())),
+            Task::Tree(levels) => measure(runtime, row, || sum_tree(engine, levels, row.threads)),
+            Task::Irregular(ref work) => irregular(work),
+        };
         println!("{} {}", sample.nanos, sample.digest);
     }
     process::exit(0)
@@ -92,7 +108,7 @@ fn sum_tree(engine: Engine, levels: u32, threads: usize) -> Job<'static> {
         Engine::Serial => Box::new(tree::serial),
         Engine::Rayon | Engine::RayonInside => Box::new(tree::rayon),
         Engine::Chili => tree::chili(threads),
-        Engine::Bundled | Engine::System(_) | Engine::Off => Box::new(tree::parallel),
+        _ if !engine.is_peer() => Box::new(tree::parallel),
         _ => panic!("{engine:?} has no `join`"),
     };
     let tree = Node::tree(levels);

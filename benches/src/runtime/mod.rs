@@ -1,6 +1,7 @@
 //! One face for every way of running a loop.
 
 mod disjoint;
+mod fork;
 mod native;
 mod peer;
 mod pools;
@@ -11,6 +12,7 @@ use examples::{Loops, Sums};
 pub use examples::{Parallel, Serial};
 
 pub use disjoint::write_rows;
+pub use fork::Fork;
 pub use native::{Native, openmp_runtime_file};
 #[cfg(feature = "forkunion")]
 pub use pools::ForkUnion;

@@ -4,6 +4,7 @@ use benches::contender::Engine;
 use benches::plan::Class;
 
 use crate::results::{Results, TIMED};
+use crate::svg::{BOLD, OURS, RIGHT_ALIGNED, picture, text};
 use crate::table::figure;
 
 const PANELS: [(&str, &[Class]); 2] =
@@ -28,43 +29,29 @@ pub fn draw(results: &Results, threads: usize) -> Option<String> {
     }
 
     let (width, height) = (LABELS + PANEL * PANELS.len(), TOP + STEP * shown.len() + 8);
-    let mut svg = format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" fill="#1f2328">
-<rect width="100%" height="100%" rx="6" fill="#ffffff"/>
-"##
-    );
-    let bold = r#"font-weight="bold""#;
-    svg += &text(16, 26, bold, "Time as a multiple of parallel's (shorter is better)");
-    svg += &text(
-        16,
-        45,
-        "",
-        &format!("Geometric mean over the rows, {threads} threads, default settings"),
-    );
+    let mut svg = String::new();
     let top = |index| TOP + STEP * index;
     for (index, (_, contender)) in shown.iter().enumerate() {
         let name = if contender.engine == Engine::Bundled { "parallel" } else { contender.name };
-        svg += &text(LABELS - 10, top(index) + 13, r#"text-anchor="end""#, name);
+        svg += &text(LABELS - 10, top(index) + 13, RIGHT_ALIGNED, name);
     }
     for (panel, (title, classes)) in PANELS.into_iter().enumerate() {
         let left = LABELS + PANEL * panel;
         let means: Vec<_> =
             shown.iter().map(|(_, c)| results.speed_up(classes, c.engine)).collect();
         let longest = means.iter().flatten().copied().fold(1.0, f64::max);
-        svg += &text(left, TOP - 10, bold, title);
+        svg += &text(left, TOP - 10, BOLD, title);
         for (index, ((_, contender), mean)) in shown.iter().zip(means).enumerate() {
             let Some(mean) = mean else { continue };
             let (y, length) = (top(index), (LONGEST_BAR * mean / longest).ceil() as usize);
-            let colour = if contender.engine == Engine::Bundled { "#0969da" } else { "#afb8c1" };
+            let colour = if contender.engine == Engine::Bundled { OURS } else { "#afb8c1" };
             svg += &format!(
                 "<rect x=\"{left}\" y=\"{y}\" width=\"{length}\" height=\"17\" fill=\"{colour}\"/>\n"
             );
             svg += &text(left + length + 6, y + 13, "", &format!("{}×", figure(mean)));
         }
     }
-    Some(svg + "</svg>\n")
-}
-
-fn text(x: usize, y: usize, attributes: &str, content: &str) -> String {
-    format!("<text x=\"{x}\" y=\"{y}\" {attributes}>{content}</text>\n")
+    let title = "Time as a multiple of parallel's (shorter is better)";
+    let subtitle = format!("Geometric mean over the rows, {threads} threads, default settings");
+    Some(picture(width, height, title, &subtitle, &svg))
 }

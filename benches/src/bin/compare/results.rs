@@ -2,7 +2,7 @@
 
 use benches::contender::{Contender, Engine};
 use benches::measure::{Sample, median};
-use benches::plan::{Class, Row};
+use benches::plan::{Class, Row, Task};
 
 /// Every sample of one row.
 pub struct Line {
@@ -27,17 +27,32 @@ impl Line {
         median(self.samples_of(engine).map(|sample| sample.nanos).collect())
     }
 
-    /// The least time among the engines that are `chosen`.
-    pub fn best(&self, chosen: impl Fn(Engine) -> bool) -> Option<f64> {
-        let engines = self.samples.iter().map(|(c, _)| c.engine).filter(|&e| chosen(e));
-        engines.filter_map(|engine| self.time(engine)).min_by(f64::total_cmp)
+    /// Whether a run of `engine` had to be stopped.
+    pub fn timed_out(&self, engine: Engine) -> bool {
+        self.samples_of(engine).any(|sample| sample.nanos.is_infinite())
     }
 
-    /// Who gave another result than serial code.
+    /// The fastest of the engines that are `chosen`, and its time.
+    pub fn fastest(&self, chosen: impl Fn(Engine) -> bool) -> Option<(Contender, f64)> {
+        let contenders = self.samples.iter().map(|&(c, _)| c).filter(|c| chosen(c.engine));
+        contenders
+            .filter_map(|c| Some((c, self.time(c.engine)?)))
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The least time among the engines that are `chosen`.
+    pub fn best(&self, chosen: impl Fn(Engine) -> bool) -> Option<f64> {
+        Some(self.fastest(chosen)?.1)
+    }
+
+    /// Who gave another result than serial code, or failed the work's own check.
     pub fn wrong(&self) -> impl Iterator<Item = Contender> {
-        let expected = self.samples_of(Engine::Serial).next().map(|sample| sample.digest);
-        let wrong = self.samples.iter().filter(move |(_, sample)| Some(sample.digest) != expected);
-        wrong.map(|&(contender, _)| contender)
+        let expected = match self.row.task {
+            Task::Irregular(_) => Some(Sample::RIGHT),
+            _ => self.samples_of(Engine::Serial).next().map(|sample| sample.digest),
+        };
+        let ended = self.samples.iter().filter(|(_, sample)| sample.nanos.is_finite());
+        ended.filter(move |(_, sample)| Some(sample.digest) != expected).map(|&(c, _)| c)
     }
 }
 
@@ -48,8 +63,11 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn peers(&self) -> impl Iterator<Item = Contender> {
-        self.contenders.iter().copied().filter(|c| c.engine.is_peer())
+    /// The classes that ran, in order.
+    pub fn classes(&self) -> Vec<Class> {
+        let mut classes: Vec<Class> = self.lines.iter().map(|line| line.row.class).collect();
+        classes.dedup();
+        classes
     }
 
     pub fn lines(&self, classes: &[Class]) -> impl Iterator<Item = &Line> {
@@ -59,12 +77,17 @@ impl Results {
     /// The geometric mean of `engine`'s time over `bundled`'s.
     pub fn speed_up(&self, classes: &[Class], engine: Engine) -> Option<f64> {
         let ratio = |line: &Line| Some(line.time(engine)? / line.time(Engine::Bundled)?);
-        let logs: Vec<f64> = self.lines(classes).filter_map(ratio).map(f64::ln).collect();
-        (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+        geometric_mean(self.lines(classes).filter_map(ratio))
     }
 }
 
-/// The classes whose rows are the times of loops.
+/// Leaves out the ratios of runs that timed out.
+pub fn geometric_mean(ratios: impl Iterator<Item = f64>) -> Option<f64> {
+    let logs: Vec<f64> = ratios.map(f64::ln).filter(|log| log.is_finite()).collect();
+    (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+}
+
+/// The classes whose rows are the times of regular loops, which every peer runs.
 pub const TIMED: &[Class] = &[
     Class::Fine,
     Class::Medium,

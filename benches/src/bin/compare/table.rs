@@ -5,10 +5,21 @@ use benches::plan::Class;
 
 use crate::results::{Line, Results, TIMED};
 
+const NO_MEAN: [Class; 2] = [Class::Idle, Class::Sweep];
+
 /// Three significant digits, or more before the point.
 pub fn figure(value: f64) -> String {
+    if !value.is_finite() {
+        return "timeout".to_owned();
+    }
     let decimals = [100.0, 10.0, 1.0].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
+}
+
+/// What was measured in a row of `class`, with its unit.
+pub fn amount(class: Class, nanos: f64) -> String {
+    let unit = if class == Class::Trickle { "%" } else { " µs" };
+    figure(nanos / 1e3) + if nanos.is_finite() { unit } else { "" }
 }
 
 /// A table with aligned columns, of which the first `text_columns` hold text and the rest figures.
@@ -60,17 +71,21 @@ pub fn timings(results: &Results, times: bool) -> String {
         let cell = |engine| {
             let time = line.time(engine)?;
             Some(match line.row.class {
+                Class::Trickle => amount(Class::Trickle, time),
                 _ if times || engine == base.engine => figure(time / 1e3),
                 Class::Idle => format!("{:.0} µs", time / 1e3),
+                class if line.time(base.engine)?.is_infinite() => amount(class, time),
                 _ => figure(time / line.time(base.engine)?),
             })
         };
         rows.push(row(results, line.row.to_string(), cell, ping_pong(line)));
     }
-    for (name, classes) in [("fine", &[Class::Fine][..]), ("all timed", TIMED)] {
-        if !times && results.speed_up(classes, Engine::Serial).is_some() {
+    let classes = results.classes().into_iter().filter(|class| !NO_MEAN.contains(class));
+    let groups = classes.map(|class| (class.to_string(), vec![class]));
+    for (name, classes) in groups.chain([("all timed".to_owned(), TIMED.to_vec())]) {
+        if !times && results.speed_up(&classes, Engine::Bundled).is_some() {
             let cell = |engine| {
-                results.speed_up(classes, engine).filter(|_| engine != base.engine).map(figure)
+                results.speed_up(&classes, engine).filter(|_| engine != base.engine).map(figure)
             };
             rows.push(row(results, format!("geometric mean, {name}"), cell, String::new()));
         }
@@ -81,7 +96,8 @@ pub fn timings(results: &Results, times: bool) -> String {
         false => format!("Times as multiples of `{}`'s: above 1 is slower.", base.name),
     };
     format!(
-        "{legend} The idle row is CPU time used in the 100 ms after a loop.\n\n{}",
+        "{legend} The idle row is CPU time used in the 100 ms after a loop, and the trickle \
+         rows are a share of one core. Means leave out timeouts; \"all timed\" is fine to solve.\n\n{}",
         markdown(&rows, 1)
     )
 }

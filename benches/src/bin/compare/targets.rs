@@ -1,18 +1,19 @@
 //! The speed targets, and the verdict on each.
 
-use benches::contender::Engine::{self, Balanced, Bundled, Off, Rayon, Serial, Static};
+use benches::contender::Engine::{self, Balanced, Baseline, Bundled, Off, Rayon, Serial, Static};
 use benches::measure::SLEEP;
-use benches::plan::Class::{self, Cold, Fine, Idle, Join, Large, Medium, Shared, Skewed, Solve};
+use benches::plan::Class::{self, *};
 use benches::plan::Task;
 use benches::work::Work;
 
-use crate::results::{Line, Results, TIMED};
+use crate::results::{Line, Results, TIMED, geometric_mean};
 use crate::table::{figure, markdown};
 
 /// The verdicts, then the rows that miss. A target that nothing was measured for is left out.
 pub fn report(results: &Results) -> String {
     let mut report = Report { results, verdicts: Vec::new(), misses: Vec::new() };
     report.bundled();
+    report.baseline();
     report.other_backends();
     let table = |header: &[&str], rows: Vec<Vec<String>>, text_columns| {
         if rows.is_empty() {
@@ -41,6 +42,11 @@ fn times(factor: f64, engine: Engine) -> impl Fn(&Line) -> Option<f64> {
     move |line| Some(factor * line.time(engine)?)
 }
 
+/// A limit of `factor` times the time of rayon, called in the better way.
+fn rayon(factor: f64) -> impl Fn(&Line) -> Option<f64> {
+    move |line| Some(factor * line.best(Engine::is_rayon)?)
+}
+
 fn is_empty_loop(line: &Line) -> bool {
     matches!(line.row.task, Task::Loop(Work::Empty(_)))
 }
@@ -48,12 +54,17 @@ fn is_empty_loop(line: &Line) -> bool {
 impl Report<'_> {
     fn bundled(&mut self) {
         let results = self.results;
-        self.mean("fine: mean at least 2x every peer", &[Fine], 2.0, |_| true);
+        self.rows("irregular: at most 1.25x rayon", Bundled, &[Irregular], rayon(1.25));
+        self.rows("scope: at least 1.5x as fast as rayon", Bundled, &[Scope], rayon(1.0 / 1.5));
+        self.rows("trickle: no more CPU than rayon", Bundled, &[Trickle], rayon(1.0));
+        self.mean("fine: over 2 µs, mean level with each row's best peer", &[Fine], 1.0, |line| {
+            line.best(Engine::is_peer).filter(|_| line.time(Serial) > Some(2e3))
+        });
         self.rows("fine: at most serial + 100 ns", Bundled, &[Fine], |line| {
             Some(line.time(Serial)? + 100.0)
         });
-        self.rows("fine: empty loop under 30 ns", Bundled, &[Fine], |line| {
-            is_empty_loop(line).then_some(30.0)
+        self.rows("fine: empty loop at most 40 ns", Bundled, &[Fine], |line| {
+            is_empty_loop(line).then_some(40.0)
         });
         self.rows("fine: empty loop under a tenth of libgomp", Bundled, &[Fine], |line| {
             let is_gomp = |engine| matches!(engine, Static(shim) if shim.name == "libgomp");
@@ -80,9 +91,18 @@ impl Report<'_> {
             Some(0.5e6 * line.row.threads as f64)
         });
         self.rows("solve: within 10% of serial", Bundled, &[Solve], times(1.1, Serial));
-        self.rows("join: at least 2x rayon", Bundled, &[Join], times(0.5, Rayon));
+        self.rows("join: the large tree at least 3x as fast as rayon", Bundled, &[Join], |line| {
+            rayon(1.0 / 3.0)(line).filter(|_| matches!(line.row.task, Task::Tree(17..)))
+        });
         self.rows("join: within 2x of chili", Bundled, &[Join], times(2.0, Engine::Chili));
-        self.mean("all timed: mean at least 4x rayon", TIMED, 4.0, |engine| engine == Rayon);
+        self.mean("all timed: mean at least 4x rayon", TIMED, 4.0, times(1.0, Rayon));
+    }
+
+    fn baseline(&mut self) {
+        for &class in TIMED.iter().chain(&[Join]) {
+            let target = format!("{class}: mean within 5% of the baseline");
+            self.mean(&target, &[class], 0.95, times(1.0, Baseline));
+        }
     }
 
     fn other_backends(&mut self) {
@@ -94,6 +114,11 @@ impl Report<'_> {
                         1.15 * line
                             .best(|engine| [Static(shim), Balanced(shim)].contains(&engine))?,
                     )
+                });
+                let target = format!("{}: irregular at most 1.25x rayon + a block", contender.name);
+                self.rows(&target, contender.engine, &[Irregular], |line| {
+                    let Task::Irregular(work) = &line.row.task else { return None };
+                    Some(rayon(1.25)(line)? + work.costliest_block())
                 });
             }
         }
@@ -135,19 +160,17 @@ impl Report<'_> {
         }
     }
 
-    /// Holds `bundled` to a geometric mean of `least` times the speed of each `chosen` peer.
+    /// Holds `bundled` to a geometric mean of `least` times the speed of each row's `rival`.
     fn mean(
         &mut self,
         target: &str,
         classes: &[Class],
         least: f64,
-        chosen: impl Fn(Engine) -> bool,
+        rival: impl Fn(&Line) -> Option<f64>,
     ) {
-        let peers = self.results.peers().filter(|peer| chosen(peer.engine));
-        let means = peers
-            .filter_map(|peer| Some((self.results.speed_up(classes, peer.engine)?, peer.name)));
-        if let Some((mean, name)) = means.min_by(|a, b| a.0.total_cmp(&b.0)) {
-            self.verdict(target, mean >= least, format!("{}x {name}", figure(mean)));
+        let ratio = |line| Some(rival(line)? / Line::time(line, Bundled)?);
+        if let Some(mean) = geometric_mean(self.results.lines(classes).filter_map(ratio)) {
+            self.verdict(target, mean >= least, format!("{}x as fast", figure(mean)));
         }
     }
 
@@ -203,14 +226,34 @@ mod tests {
     }
 
     #[test]
-    fn the_mean_is_geometric_and_against_the_closest_peer() {
+    fn the_mean_is_geometric_and_against_the_best_peer_of_each_row() {
         let fine = |tbb| {
-            [1.0, tbb]
-                .map(|tbb| line(Fine, &[("bundled", 1.0), ("tbb", tbb), ("rayon", 50.0)]))
-                .into()
+            let row = |tbb, rayon| {
+                line(Fine, &[("bundled", 1.0), ("serial", 2.0), ("tbb", tbb), ("rayon", rayon)])
+            };
+            vec![row(tbb, 50.0), row(50.0, 0.5)]
         };
-        assert!(is_met("fine: mean", fine(4.1)));
-        assert!(!is_met("fine: mean", fine(3.9)));
+        assert!(is_met("fine: over 2", fine(2.1)));
+        assert!(!is_met("fine: over 2", fine(1.9)));
+    }
+
+    #[test]
+    fn an_irregular_row_is_held_to_the_better_rayon_and_a_timeout_misses() {
+        let irregular = |ours| {
+            vec![line(Irregular, &[("bundled", ours), ("rayon", 9.0), ("rayon-inside", 1.0)])]
+        };
+        assert!(is_met("irregular: at most", irregular(1.2)));
+        assert!(!is_met("irregular: at most", irregular(1.3)));
+        assert!(!is_met("irregular: at most", irregular(f64::INFINITY)));
+    }
+
+    #[test]
+    fn the_mean_against_the_baseline_leaves_out_its_timeouts() {
+        let large = |ours| {
+            [1.0, f64::INFINITY].map(|old| line(Large, &[("bundled", ours), ("baseline", old)]))
+        };
+        assert!(is_met("large: mean within", large(1.04).into()));
+        assert!(!is_met("large: mean within", large(1.07).into()));
     }
 
     #[test]

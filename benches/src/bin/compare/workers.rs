@@ -6,7 +6,9 @@
 use std::env::consts::{DLL_SUFFIX, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use benches::contender::{Contender, Engine, Shim};
@@ -14,29 +16,34 @@ use benches::measure::Sample;
 use benches::plan::{Plan, Row};
 use benches::runtime::openmp_runtime_file;
 
-const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
+use crate::baseline;
+
+pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The folder of built workers and shims.
 pub struct Workers {
     target: PathBuf,
     folder: PathBuf,
+    /// The commit of the baseline.
+    baseline: Option<String>,
 }
 
 impl Workers {
-    pub fn new() -> Result<Self> {
+    pub fn new(baseline: Option<&str>) -> Result<Self> {
         let program = env::current_exe()?;
         let target = program.ancestors().nth(2).context("no target folder")?.to_owned();
         let folder = target.join("compare");
         fs::create_dir_all(&folder)?;
-        Ok(Self { target, folder })
+        Ok(Self { target, folder, baseline: baseline.map(baseline::commit).transpose()? })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    fn worker(&self, backend: &str) -> PathBuf {
-        self.folder.join(format!("worker-{backend}{EXE_SUFFIX}"))
+    fn worker(&self, engine: Engine) -> PathBuf {
+        let commit = self.baseline.as_deref().filter(|_| engine == Engine::Baseline);
+        self.folder.join(format!("worker-{}{EXE_SUFFIX}", commit.unwrap_or(engine.backend())))
     }
 
     fn library(&self, shim: Shim) -> PathBuf {
@@ -58,20 +65,25 @@ impl Workers {
             self.build_shim(shim)?;
         }
 
-        if self.build_worker("bundled", ",forkunion").is_ok() {
+        let package = Path::new(PACKAGE);
+        let wanted = |engine| engines().any(|other| other == engine);
+        remove(&self.fork_union_mark())?;
+        if wanted(Engine::ForkUnion)
+            && self.build_worker(package, Engine::Bundled, ",forkunion").is_ok()
+        {
             fs::write(self.fork_union_mark(), "")?;
         } else {
-            eprintln!("building again, without ForkUnion");
-            remove(&self.fork_union_mark())?;
-            self.build_worker("bundled", "")?;
+            self.build_worker(package, Engine::Bundled, "")?;
         }
-        let has_openmp =
-            |engine| matches!(engine, Engine::System(shim) if self.library(shim).exists());
-        if engines().any(has_openmp) {
-            self.build_worker("system", "")?;
+        let has_openmp = |&engine: &Engine| matches!(engine, Engine::System(shim) if self.library(shim).exists());
+        if let Some(system) = engines().find(has_openmp) {
+            self.build_worker(package, system, "")?;
         }
-        if engines().any(|engine| engine == Engine::Off) {
-            self.build_worker("off", "")?;
+        if wanted(Engine::Off) {
+            self.build_worker(package, Engine::Off, "")?;
+        }
+        if let Some(commit) = &self.baseline {
+            self.build_worker(&baseline::check_out(commit, &self.folder)?, Engine::Baseline, "")?;
         }
         Ok(())
     }
@@ -90,9 +102,10 @@ impl Workers {
         Ok(fs::write(library.with_extension("log"), log)?)
     }
 
-    fn build_worker(&self, backend: &str, more_features: &str) -> Result<()> {
+    fn build_worker(&self, package: &Path, engine: Engine, more_features: &str) -> Result<()> {
+        let backend = engine.backend();
         let status = Command::new(env!("CARGO"))
-            .current_dir(PACKAGE)
+            .current_dir(package)
             .args(["build", "--release", "--bin", "worker", "--features"])
             .arg(format!("{backend}{more_features}"))
             .arg("--target-dir")
@@ -101,7 +114,7 @@ impl Workers {
             .context("cannot run cargo")?;
         ensure!(status.success(), "cannot build the worker for `{backend}`");
         let built = self.target.join(format!("release/worker{EXE_SUFFIX}"));
-        fs::copy(built, self.worker(backend))?;
+        fs::copy(built, self.worker(engine))?;
         Ok(())
     }
 
@@ -110,23 +123,24 @@ impl Workers {
         if let Some(shim) = engine.shim().filter(|&shim| !self.library(shim).exists()) {
             let log = self.library(shim).with_extension("log");
             Some(format!("on Debian it needs `{}` (see {})", shim.packages, log.display()))
-        } else if !self.worker(engine.backend()).exists() {
+        } else if !self.worker(engine).exists() {
             Some("its worker has not been built".to_owned())
         } else if engine == Engine::ForkUnion && !self.fork_union_mark().exists() {
-            Some("it needs a C++20 compiler".to_owned())
+            Some("it was not built, which needs a C++20 compiler".to_owned())
         } else {
             None
         }
     }
 
-    /// Times `rows` in a new process.
+    /// Times `rows` in a new process, which is stopped after `limit`.
     pub fn run(
         &self,
         contender: Contender,
         plan: &Plan,
         rows: &[(usize, Row)],
+        limit: Duration,
     ) -> Result<Vec<Sample>> {
-        let mut command = Command::new(self.worker(contender.engine.backend()));
+        let mut command = Command::new(self.worker(contender.engine));
         command
             .arg(contender.name)
             .args(rows.iter().map(|(index, _)| index.to_string()))
@@ -144,14 +158,30 @@ impl Workers {
             command.arg("--shim").arg(self.library(shim));
         }
 
-        let output = command.stderr(Stdio::inherit()).output()?;
-        ensure!(output.status.success(), "{}", output.status);
+        let Some(output) = output_within(limit, &mut command)? else {
+            return Ok(vec![Sample::TIMED_OUT; rows.len()]);
+        };
         let sample = |line: &str| {
             let (nanos, digest) = line.split_once(' ').context("a line without a digest")?;
             Ok(Sample { nanos: nanos.parse()?, digest: digest.parse()? })
         };
-        String::from_utf8(output.stdout)?.lines().map(sample).collect()
+        output.lines().map(sample).collect()
     }
+}
+
+/// What `command` prints, or `None` if it had to be killed.
+fn output_within(limit: Duration, command: &mut Command) -> Result<Option<String>> {
+    let mut child = command.stdout(Stdio::piped()).spawn()?;
+    let pipe = child.stdout.take().context("no pipe")?;
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(io::read_to_string(pipe)));
+    let output = receiver.recv_timeout(limit).ok();
+    if output.is_none() {
+        child.kill()?;
+    }
+    let status = child.wait()?;
+    ensure!(status.success() || output.is_none(), "{status}");
+    Ok(output.transpose()?)
 }
 
 fn remove(file: &Path) -> Result<()> {
