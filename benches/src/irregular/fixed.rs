@@ -33,7 +33,7 @@ pub fn fixed() -> Vec<Irregular> {
         rare(TWO),
         clump(0.0),
         clump(0.3),
-        clump(0.9),
+        clump(1.0),
         even(SIXTEEN, &[Joins(128, Split::RestFirst)], 1e3),
         even(SIXTY_FOUR, &[Joins(1024, Split::Percent(90))], 1e3),
         even(TWO, &[BeneathJoins(12), Pipe(100)], 50.0),
