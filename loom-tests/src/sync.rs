@@ -55,6 +55,17 @@ pub(crate) fn fence_after_rmw() {
     fence(SeqCst);
 }
 
+/// Loom has no process-wide barrier, so both sides of the race with a rescue use a fence.
+pub(crate) fn has_heavy_fence() -> bool {
+    false
+}
+
+pub(crate) fn heavy_fence() -> bool {
+    false
+}
+
+pub(crate) use loom::thread::yield_now as nap;
+
 loom::thread_local! {
     static CLOCK: Cell<u64> = Cell::new(0);
     static TICK: Cell<u64> = Cell::new(1_000_000_000);

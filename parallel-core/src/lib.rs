@@ -20,6 +20,7 @@
 mod backend;
 mod executor;
 mod ops;
+mod policy;
 mod runtime;
 mod sched;
 mod settings;

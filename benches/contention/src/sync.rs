@@ -31,6 +31,19 @@ pub(crate) fn fence(_: Ordering) {
 
 pub(crate) fn fence_after_rmw() {}
 
+pub(crate) fn has_heavy_fence() -> bool {
+    true
+}
+
+pub(crate) fn heavy_fence() -> bool {
+    machine::work(9_000);
+    true
+}
+
+pub(crate) fn nap() {
+    machine::work(70_000);
+}
+
 /// Work reaches a processor through [`machine::start`] alone.
 pub(crate) enum Thread {}
 

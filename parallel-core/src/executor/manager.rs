@@ -7,7 +7,7 @@ use super::handle::{Executor, Handle};
 use super::queue::Queue;
 use super::setup::Setup;
 use crate::backend::{Backend, Lending};
-use crate::sched::{Team, is_inside};
+use crate::sched::{Registry, is_inside};
 use crate::settings;
 use crate::sys::fork;
 use crate::threads::{self, Group};
@@ -169,7 +169,7 @@ impl<B: Backend> Manager<B> {
     fn dismiss_plain_loops(&self) {
         if self.id == SHARED && B::LENDING != Lending::None {
             fork::suspended(|| {
-                Team::shared().roster.dismiss();
+                Registry::shared().idle.retire();
                 if !is_inside() {
                     B::release();
                 }
@@ -191,11 +191,7 @@ impl<B: Backend> Manager<B> {
         timeout: Option<Duration>,
     ) -> Result<Terminated, TerminateError> {
         let chosen = |group: &Group| self.id == SHARED || group.manager == self.id;
-        let terminated = terminate_and_join(terminate, chosen, timeout, B::settle)?;
-        if self.id == SHARED {
-            Team::shared().trim();
-        }
-        Ok(terminated)
+        terminate_and_join(terminate, chosen, timeout, B::settle)
     }
 
     pub fn set_force_terminate(&self, force: bool) {

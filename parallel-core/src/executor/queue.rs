@@ -13,7 +13,7 @@ use super::setup::Setup;
 use super::task::Run;
 use crate::backend::Lending;
 use crate::sched::current_executor;
-use crate::settings::spin_limit;
+use crate::sched::spin_until;
 use crate::sys::fork;
 use crate::sys::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard, per_thread};
 use crate::sys::unwind::{Defer, contain, lock, lock_politely, wait};
@@ -23,9 +23,6 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, OnceLock};
-
-/// How long a stream spins for the next task, and a joiner for a result, in nanoseconds.
-const SPIN: u64 = 50_000;
 
 /// An empty queue keeps room for at most this many tasks, which is 64 KiB.
 const KEPT_CAPACITY: usize = 4096;
@@ -37,24 +34,6 @@ per_thread! {
 /// Whether the caller runs an executor's task, or a loop body of one.
 pub fn in_executor() -> bool {
     current_executor() != 0 || INLINE.with(Cell::get)
-}
-
-/// Spins until `ready`, for a bounded time. False if that ran out.
-pub(super) fn spin_until(ready: impl Fn() -> bool) -> bool {
-    let mut start = None;
-    loop {
-        for _ in 0..if sync::TINY { 0 } else { 64 } {
-            if ready() {
-                return true;
-            }
-            sync::spin_loop();
-        }
-        let now = sync::now();
-        if sync::TINY || now - *start.get_or_insert(now) >= spin_limit(SPIN) {
-            return false;
-        }
-        sync::yield_now();
-    }
 }
 
 /// The queue of one executor in one process.

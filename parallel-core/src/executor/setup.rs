@@ -2,7 +2,7 @@
 
 use super::config::ExecutorConfig;
 use crate::backend::{Backend, Lending};
-use crate::sched::{Team, in_stream};
+use crate::sched::{Registry, in_stream};
 use crate::sys::os::LibraryHold;
 use crate::threads::{Group, Main, Spawner, Stream};
 use std::io;
@@ -36,7 +36,7 @@ impl Setup {
         }
     }
 
-    /// Starts the first thread of stream `index`, which runs `serve` and then ends its team.
+    /// Starts the first thread of stream `index`, which runs `serve` and then ends its helpers.
     /// `executor` is what `current_executor` gives on the stream's threads.
     pub(super) fn start_stream(
         &self,
@@ -46,13 +46,13 @@ impl Setup {
         serve: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let (threads, release) = (self.threads_per_stream, self.release);
-        let spawner = |team: Weak<Team>| {
+        let spawner = |registry: Weak<Registry>| {
             let wrap = Arc::new(move |member, main: Main| -> Main {
-                let team = team.upgrade();
+                let registry = registry.upgrade();
                 Box::new(move || {
-                    in_stream(team.as_deref(), main);
-                    if let Some(team) = team.filter(|_| member == 0) {
-                        team.roster.dismiss();
+                    in_stream(registry.as_deref(), main);
+                    if let Some(registry) = registry.filter(|_| member == 0) {
+                        registry.idle.retire();
                         release();
                     }
                 })
@@ -61,7 +61,7 @@ impl Setup {
             let (group, config) = (Arc::clone(&self.group), self.config.thread.clone());
             Spawner::of_stream(group, config, Arc::clone(hold), stream)
         };
-        let team = Team::of_stream(executor, threads, spawner);
-        spawner(Arc::downgrade(&team)).start(0, serve)
+        let registry = Registry::of_stream(executor, threads, spawner);
+        spawner(Arc::downgrade(&registry)).start(0, serve)
     }
 }

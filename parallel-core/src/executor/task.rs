@@ -2,8 +2,8 @@
 
 use super::error::JoinError;
 use super::handle::Executor;
-use super::queue::spin_until;
 use crate::sched;
+use crate::sched::spin_until;
 use crate::sys::ambient::Ambient;
 use crate::sys::fork;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard};

@@ -6,7 +6,7 @@
 
 use super::runs::{order_single_run, rotate};
 use crate::backend::Backend;
-use crate::sched::{busy, join_sized, threads};
+use crate::sched::{busy, join, threads};
 use std::cmp::Ordering;
 
 /// Runs are not cut shorter than this.
@@ -37,10 +37,9 @@ fn sort<B: Backend, T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     if threads == 1 {
         return items.sort_by(compare);
     }
-    let (len, middle) = (items.len(), cut(items.len(), threads));
+    let middle = cut(items.len(), threads);
     let (left, right) = items.split_at_mut(middle);
-    join_sized::<B, _, _>(
-        len,
+    join::<B, _, _>(
         || sort::<B, T, F>(left, compare, threads / 2),
         || sort::<B, T, F>(right, compare, threads - threads / 2),
     );
@@ -64,7 +63,7 @@ fn merge<B: Backend, T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     }
 
     // Find how many of the `low` least items are in the left run.
-    let (len, low) = (items.len(), cut(items.len(), threads));
+    let low = cut(items.len(), threads);
     let (mut from_left, mut most) = (low.saturating_sub(right.len()), low.min(middle));
     while from_left < most {
         let guess = from_left.midpoint(most);
@@ -75,8 +74,7 @@ fn merge<B: Backend, T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     }
     rotate::<B, T>(&mut items[from_left..middle + low - from_left], middle - from_left);
     let (lower, upper) = items.split_at_mut(low);
-    join_sized::<B, _, _>(
-        len,
+    join::<B, _, _>(
         || merge::<B, T, F>(lower, from_left, compare, threads / 2),
         || merge::<B, T, F>(upper, middle - from_left, compare, threads - threads / 2),
     );

@@ -5,7 +5,7 @@
 
 use super::runs::order_single_run;
 use crate::backend::Backend;
-use crate::sched::{busy, join_sized};
+use crate::sched::{busy, join};
 use std::cmp::Ordering;
 
 /// Bounds on the leaves: no shorter than this, and about this many at most.
@@ -53,8 +53,7 @@ fn sort<B: Backend, T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     items.swap(0, less);
     let (left, right) = items.split_at_mut(less);
     let (pivot, right) = right.split_first_mut().expect("the pivot is there");
-    join_sized::<B, _, _>(
-        len,
+    join::<B, _, _>(
         || sort::<B, T, F>(left, compare, floor, leaf, depth - 1),
         || sort::<B, T, F>(right, compare, Some(pivot), leaf, depth - 1),
     );

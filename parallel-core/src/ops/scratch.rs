@@ -1,6 +1,6 @@
 //! Working memory for loop bodies.
 
-use crate::sched::with_local;
+use crate::sys::sync::per_thread;
 use crate::sys::sync::{AtomicBool, Mutex, MutexGuard, const_fn};
 use crossbeam_utils::CachePadded;
 use std::fmt;
@@ -54,7 +54,7 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
     }
 
     fn usual(&self) -> Option<MutexGuard<'_, Option<T>>> {
-        let position = with_local(|local| local.usual_scratch.get()) + 4;
+        let position = USUAL.with(|usual| usual.get()) + 4;
         let shelf = position.ilog2() as usize - 2;
         let places = self.shelves[shelf].get().filter(|_| !self.searching.load(Relaxed))?;
         check_out(&places[position - places.len()]).filter(|value| value.is_some())
@@ -71,7 +71,7 @@ impl<T, F: Fn() -> T> Scratch<T, F> {
         let found = places.enumerate().find_map(|(index, place)| Some((index, check_out(place)?)));
         self.searching.store(false, Relaxed);
         let (index, value) = found.expect("there are more places than stacks have room for");
-        with_local(|local| local.usual_scratch.set(index));
+        USUAL.with(|usual| usual.set(index));
         value
     }
 
@@ -100,4 +100,8 @@ impl<T, F> fmt::Debug for Scratch<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scratch").finish_non_exhaustive()
     }
+}
+
+per_thread! {
+    static USUAL: std::cell::Cell<usize> = std::cell::Cell::new(0);
 }

@@ -13,6 +13,7 @@ pub(crate) static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     os::cpus();
     os::in_shared_library();
+    os::register_barrier();
     // SAFETY: the handlers are called as they require: in pairs, on the forking thread. The C
     // library forgets them when this library is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(after_in_parent), Some(after_in_child)) };

@@ -9,12 +9,13 @@ pub(crate) use handlers::ON_LOAD;
 pub use info::{BackendKind, Info, info, openmp_runtimes};
 
 use crate::backend::Backend;
-use crate::sched::Team;
+use crate::sched::Registry;
 use crate::settings::{self, TooManyThreads};
 
 /// Sets the process's thread count. 0 returns to the default.
 pub fn set_threads<B: Backend>(threads: usize) -> Result<(), TooManyThreads> {
-    settings::set_threads::<B>(threads, |threads, explicit| {
-        Team::shared().roster.resize(threads, explicit);
-    })
+    let idle = &Registry::shared().idle;
+    settings::set_threads::<B>(threads, |threads, is_explicit| idle.resize(threads, is_explicit))?;
+    idle.sweep();
+    Ok(())
 }

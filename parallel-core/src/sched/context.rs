@@ -1,37 +1,34 @@
 //! What the calling thread is in the middle of.
 
 use super::cap::Cap;
-use super::gate::Gate;
-use super::sites::Sites;
-use super::stalls::Stalls;
-use super::team::Team;
+use super::idle::{Epoch, MakePool};
+use super::registry::Registry;
+use super::slot::Slot;
 use crate::backend::{Backend, Lending};
-use crate::settings::{self, ThreadRule};
+use crate::settings::{self, MAX_THREADS, ThreadRule};
 use crate::sys::sync::per_thread;
 use crate::sys::unwind::Defer;
 use std::cell::Cell;
 use std::ptr;
 
-/// Where a loop started here would run. Bodies see their region's frame, on any thread.
+/// Where work that starts here would run. Bodies see their region's frame, on any thread.
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
-    pub(super) team: &'a Team,
-    /// The gate of the innermost region, and its slot.
-    pub(super) region: Option<(&'a Gate, u16)>,
-    /// How many regions enclose this place.
-    pub(super) depth: u16,
-    /// The roster's era when the outermost region began: older work starts no new threads.
-    pub(super) era: u32,
+    pub(super) registry: &'a Registry,
+    /// The registry's epoch when the outermost region began.
+    pub(super) epoch: Epoch,
     /// The most threads that a loop may use, the caller included.
     pub(super) threads: usize,
     pub(super) cap: Option<&'a Cap<'a>>,
+    /// `None` unless the backend lends threads from a pool.
+    pub(super) make_pool: Option<MakePool>,
 }
 
 impl<'a> Frame<'a> {
     /// The frame of code that nothing encloses.
     #[inline]
-    pub(super) fn outermost(team: &'a Team) -> Self {
-        Self { team, region: None, depth: 0, era: 0, threads: usize::MAX, cap: None }
+    pub(super) fn outermost(registry: &'a Registry) -> Self {
+        Self { registry, epoch: Epoch::UNSET, threads: usize::MAX, cap: None, make_pool: None }
     }
 }
 
@@ -40,56 +37,49 @@ pub(super) enum Activity {
     Free,
     /// In a loop body or a task.
     Busy,
-    /// In one that does not share its nested work.
+    /// In one that has a single thread.
     Alone,
 }
 
+/// The pointers are null, or outlive the call that put them here (invariant 7).
+#[derive(Clone, Copy)]
+struct Context {
+    frame: *const Frame<'static>,
+    /// The innermost slot that this thread owns.
+    slot: *const Slot,
+    /// The same, unless the frame has changed since, so that a join needs a slot of its own.
+    join_slot: *const Slot,
+}
+
+const OUTSIDE: Context = Context { frame: ptr::null(), slot: ptr::null(), join_slot: ptr::null() };
+
 /// The state of one thread.
-pub(crate) struct Local {
-    /// Null, or valid by invariant 5.
-    frame: Cell<*const Frame<'static>>,
-    pub(super) activity: Cell<Activity>,
-    /// The seat of a helper; 0 for a caller.
-    pub(super) seat: Cell<u16>,
-    /// How many more nested joins may be offered, and when that was last topped up.
-    pub(super) offers: Cell<u32>,
-    pub(super) offers_at: Cell<u64>,
-    /// When this thread last finished a loop that found no helper awake.
+pub(super) struct Local {
+    context: Cell<Context>,
+    activity: Cell<Activity>,
+    /// The worker index of a helper; 0 for a caller.
+    pub(super) index: Cell<u16>,
+    /// Where a caller looks for a free slot first.
+    pub(super) usual_slot: Cell<usize>,
+    /// Counts short loops, wrapping around.
+    pub(super) calls: Cell<u32>,
+    /// When this thread last finished a loop that found no helper at hand.
     pub(super) cold_at: Cell<u64>,
-    /// The record's key for the last loop that this thread shared.
-    pub(super) last_shared: Cell<u32>,
-    /// When the work of the last OpenMP team that this thread led was done.
-    pub(super) led_until: Cell<u64>,
-    pub(super) stalls: Cell<Stalls>,
-    /// Counts the nested regions that this thread has published, wrapping around.
-    pub(super) nested_loops: Cell<u32>,
-    /// The slot last used at each depth.
-    pub(super) usual_slots: [Cell<u16>; 16],
-    /// Which value of a `Scratch` this thread had last.
-    pub(crate) usual_scratch: Cell<usize>,
-    pub(super) sites: Sites,
 }
 
 per_thread! {
     static LOCAL: Local = Local {
-        frame: Cell::new(ptr::null()),
+        context: Cell::new(OUTSIDE),
         activity: Cell::new(Activity::Free),
-        seat: Cell::new(0),
-        offers: Cell::new(0),
-        offers_at: Cell::new(0),
+        index: Cell::new(0),
+        usual_slot: Cell::new(0),
+        calls: Cell::new(0),
         cold_at: Cell::new(0),
-        last_shared: Cell::new(0),
-        led_until: Cell::new(0),
-        stalls: Cell::new(Stalls::NONE),
-        nested_loops: Cell::new(0),
-        usual_slots: [const { Cell::new(0) }; 16],
-        usual_scratch: Cell::new(0),
-        sites: Sites::new(),
     };
 }
 
 #[inline(always)]
-pub(crate) fn with_local<R>(f: impl FnOnce(&Local) -> R) -> R {
+pub(super) fn with_local<R>(f: impl FnOnce(&Local) -> R) -> R {
     // Taking the address first keeps `f` out of `LocalKey::with`, which is then always inlined.
     let local = LOCAL.with(ptr::from_ref);
     // SAFETY: the local has no destructor, so it lives as long as this thread.
@@ -97,7 +87,7 @@ pub(crate) fn with_local<R>(f: impl FnOnce(&Local) -> R) -> R {
 }
 
 /// Sets `cell` to `value` for the length of `f`.
-#[inline]
+#[inline(always)]
 pub(super) fn scoped<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() -> R) -> R {
     let outer = cell.replace(value);
     let _restore = Defer(|| cell.set(outer));
@@ -107,40 +97,75 @@ pub(super) fn scoped<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() -> R
 impl Local {
     #[inline]
     pub(super) fn frame(&self) -> Option<&Frame<'_>> {
-        // SAFETY: invariant 5. Frames nest, and a `&Local` is lent for one call, so the frame that
-        // is current when it is read outlives any use of the result that follows the nesting.
-        unsafe { self.frame.get().as_ref() }
+        // SAFETY: invariant 7. Contexts nest, and a `&Local` is lent for one call, so what is
+        // current when it is read outlives any use of the result that follows the nesting.
+        unsafe { self.context.get().frame.as_ref() }
     }
 
     #[inline]
+    pub(super) fn slot(&self) -> Option<&Slot> {
+        // SAFETY: as in `frame`.
+        unsafe { self.context.get().slot.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn join_slot(&self) -> Option<&Slot> {
+        // SAFETY: as in `frame`.
+        unsafe { self.context.get().join_slot.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn activity(&self) -> Activity {
+        self.activity.get()
+    }
+
+    /// Runs `f` in another frame of the same registry.
+    #[inline]
     pub(super) fn with_frame<R>(&self, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
-        scoped(&self.frame, ptr::from_ref(frame).cast(), f)
+        let (frame, join_slot) = (ptr::from_ref(frame).cast(), ptr::null());
+        scoped(&self.context, Context { frame, join_slot, ..self.context.get() }, f)
+    }
+
+    /// Runs `f` as the owner of `slot`, whose region has this `frame`.
+    #[inline(always)]
+    pub(super) fn owning<R>(&self, slot: &Slot, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
+        let context = Context { frame: ptr::from_ref(frame).cast(), slot, join_slot: slot };
+        scoped(&self.context, context, || scoped(&self.activity, Activity::Busy, f))
     }
 
     /// Runs `f` as users' code of at least this `activity`.
     #[inline]
     pub(super) fn doing<R>(&self, activity: Activity, f: impl FnOnce() -> R) -> R {
-        scoped(&self.activity, self.activity.get().max(activity), f)
+        scoped(&self.activity, self.activity().max(activity), f)
     }
 
-    /// The frame for a region that starts here, with its thread count settled.
+    /// Runs `f` as the worker of this `index`, unless the thread is in users' code, which may hold
+    /// a lock.
+    pub(super) fn as_worker(&self, index: u16, f: impl FnOnce()) {
+        if self.activity() == Activity::Free {
+            scoped(&self.index, index, f);
+        }
+    }
+
+    /// The frame for a region that starts here, with its epoch and thread count settled.
     #[inline(always)]
     pub(super) fn place<B: Backend>(&self) -> Frame<'_> {
-        let mut frame = self.frame().copied().unwrap_or_else(|| Frame::outermost(Team::shared()));
-        if self.activity.get() == Activity::Alone {
+        let outermost = || Frame::outermost(Registry::shared());
+        let mut frame = self.frame().copied().unwrap_or_else(outermost);
+        if B::LENDING == Lending::None || self.activity() == Activity::Alone {
             frame.threads = 1;
-        } else if frame.region.is_none() {
-            let roster = &frame.team.roster;
-            let size = match roster.size() {
-                0 => settings::resolve_with::<B>(|size, explicit| roster.resize(size, explicit)),
-                size => size,
-            };
-            let size = match B::threads() {
-                Some(threads) if roster.is_explicit() => threads.min(size),
+        } else if self.slot().is_none() {
+            frame.epoch = frame.registry.idle.epoch();
+            if frame.epoch.threads() == 0 {
+                frame.epoch = first_epoch::<B>();
+            }
+            let size = frame.epoch.threads();
+            let size = match B::threads().map(|threads| threads.clamp(1, MAX_THREADS)) {
+                Some(threads) if frame.epoch.is_explicit() => threads.min(size),
                 other => other.unwrap_or(size),
             };
             frame.threads = frame.threads.min(size);
-            frame.era = roster.era();
+            frame.make_pool = (B::LENDING == Lending::Pool).then_some(B::pool);
         }
         frame
     }
@@ -148,12 +173,19 @@ impl Local {
     #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
     pub(super) fn reset_after_fork(&self) {
         // Outside a body or task, the frame only holds a cap, with all of its permits.
-        if self.activity.get() != Activity::Free {
-            self.frame.set(ptr::null());
+        if self.activity.replace(Activity::Free) != Activity::Free {
+            self.context.set(OUTSIDE);
         }
-        self.activity.set(Activity::Free);
-        self.seat.set(0);
+        self.index.set(0);
     }
+}
+
+/// Gives the shared registry its thread count.
+#[cold]
+fn first_epoch<B: Backend>() -> Epoch {
+    let idle = &Registry::shared().idle;
+    settings::resolve_with::<B>(|threads, is_explicit| idle.resize(threads, is_explicit));
+    idle.epoch()
 }
 
 /// Runs `f` as a loop body or task on the calling thread.
@@ -162,31 +194,28 @@ pub fn busy<R>(f: impl FnOnce() -> R) -> R {
     with_local(|local| local.doing(Activity::Busy, f))
 }
 
-/// Runs `f` with its loops on the team of a stream, if there is one.
-pub(crate) fn in_stream<R>(team: Option<&Team>, f: impl FnOnce() -> R) -> R {
-    match team {
-        Some(team) => with_local(|local| local.with_frame(&Frame::outermost(team), f)),
-        None => f(),
-    }
+/// Runs the main function of a stream's thread, with its loops in the stream's registry.
+pub(crate) fn in_stream<R>(registry: Option<&Registry>, f: impl FnOnce() -> R) -> R {
+    let Some(registry) = registry else { return f() };
+    let frame = Frame::outermost(registry);
+    let frame = ptr::from_ref(&frame).cast();
+    with_local(|local| scoped(&local.context, Context { frame, ..OUTSIDE }, f))
 }
 
 /// Identifies the executor whose task, or whose task's loop, the caller is running; or is 0.
 pub(crate) fn current_executor() -> usize {
-    with_local(|local| local.frame().map_or(0, |frame| frame.team.executor))
+    with_local(|local| local.frame().map_or(0, |frame| frame.registry.executor))
 }
 
 /// Whether waiting for our threads to end could mean waiting for this one, or for its loop.
 pub(crate) fn is_inside() -> bool {
-    crate::sys::worker::is_worker() || with_local(|local| local.activity.get() != Activity::Free)
+    crate::sys::worker::is_worker() || with_local(|local| local.activity() != Activity::Free)
 }
 
 /// The most threads that a loop started here may use, the caller included.
 #[inline]
 pub fn threads<B: Backend>() -> usize {
-    match B::LENDING {
-        Lending::None => 1,
-        _ => with_local(|local| local.place::<B>().threads),
-    }
+    with_local(|local| local.place::<B>().threads)
 }
 
 /// The rule behind [`threads`].

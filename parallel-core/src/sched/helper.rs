@@ -1,152 +1,153 @@
-//! The life of a helper on a pool's thread: find a region, help, and sleep when none comes.
+//! The life of a helper on a pool's thread: it steals until there has been no work for a while.
 
-use super::context::{Activity, Local, scoped, with_local};
-use super::roster::MakePool;
-use super::search::Search;
-use super::team::Team;
-use super::visit::{Visitor, visit};
+use super::context::{Frame, Local, with_local};
+use super::idle::{Epoch, MakePool};
+use super::registry::Registry;
+use super::search::{Hunt, Search};
+use super::steal::Thief;
+use crate::backend::{self, Backend, Pool};
+use crate::policy::waiting::spin_budget;
 use crate::settings::spin_limit;
-use crate::sys::{sync, unwind};
+use crate::sys::unwind::{self, Defer};
+use crate::sys::{fork, sync};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// A helper waits this long for work, in nanoseconds, unless it has earned more.
-const LEAST_PATIENCE: u64 = 15_000;
-/// And never longer than this.
-pub(super) const MOST_PATIENCE: u64 = 300_000;
-/// Patience earned for each nanosecond of work.
-const PATIENCE_PER_WORK: u64 = 8;
-/// Patience earned by the watcher each time it sees that loops are being run without it.
-const PATIENCE_PER_SIGHTING: u64 = 8_000;
+/// A helper that counts as awake.
+struct Helper {
+    /// `None` for the shared registry.
+    registry: Option<Arc<Registry>>,
+    epoch: Epoch,
+    make_pool: MakePool,
+    /// `None` once it counts as asleep.
+    index: Option<u16>,
+    is_searcher: bool,
+    /// How long it will spin for work, in nanoseconds.
+    budget: u64,
+}
 
-/// A turn at helping, which a [`Pool`](crate::Pool) runs on one of its threads.
-pub(super) struct Helper {
-    /// `None` for the shared team.
-    team: Option<Arc<Team>>,
-    era: u32,
-    seat: Option<u16>,
-    watching: bool,
-    patience: u64,
-    make: MakePool,
+/// Wakes a helper of `epoch`, if one is asleep. It will spin for `budget` nanoseconds.
+#[cold]
+pub(super) fn wake(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64) {
+    let Some((index, pool)) = registry.idle.enter(epoch, Some(make_pool)) else { return };
+    let (is_searcher, index) = (registry.idle.start_searching(epoch), Some(index));
+    let registry = registry.me.upgrade();
+    let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget };
+    // Being busy keeps a pool from running the helper here.
+    super::busy(|| pool.lend(backend::Helper::new(|| unwind::or_abort(|| helper.run()))));
 }
 
 impl Helper {
-    pub(super) fn new(
-        team: &Team,
-        era: u32,
-        seat: u16,
-        watching: bool,
-        patience: u64,
-        make: MakePool,
-    ) -> Self {
-        Self {
-            team: team.me.upgrade(),
-            era,
-            seat: Some(seat),
-            watching,
-            patience: LEAST_PATIENCE + patience,
-            make,
-        }
+    fn run(mut self) {
+        let registry = self.registry.clone();
+        let registry = registry.as_deref().unwrap_or_else(|| Registry::shared());
+        let index = self.index.unwrap_or_default();
+        with_local(|local| local.as_worker(index, || self.serve(registry, local)));
     }
 
-    /// Helps until there has been no work for a while. Never unwinds.
-    ///
-    /// Returns at once on a thread that is inside a loop body, which may hold a lock.
-    pub(super) fn run(mut self) {
-        let team = self.team.clone();
-        let team = team.as_deref().unwrap_or_else(|| Team::shared());
-        with_local(|local| {
-            if local.activity.get() == Activity::Free {
-                unwind::or_abort(|| self.serve(team, local));
-            }
-        });
-    }
-
-    fn serve(&mut self, team: &Team, local: &Local) {
-        while let Some(seat) = self.seat {
-            let mut search = Search::new(team, seat, None, sync::now());
-            let timed_out = scoped(&local.seat, seat, || self.help(team, local, &mut search));
-            self.stand(team);
-            if !timed_out || search.work_remains() {
-                self.seat = team.roster.sit(self.era);
-            }
-        }
-    }
-
-    /// Returns true when patience runs out, and false when the seat should change.
-    fn help(&mut self, team: &Team, local: &Local, search: &mut Search<'_>) -> bool {
-        let (roster, era, seat) = (&team.roster, self.era, usize::from(search.seat));
-        let stay = || roster.era() == era && seat < roster.size();
-        let mut now = sync::now();
-        let mut idle_since = now;
-        while stay() {
-            let found = search.look(now, idle_since, self.watching).or_else(|| {
-                self.watching = self.watching || roster.watch(era);
-                search.listen(|| false)
-            });
-            let before = now;
-            if let Some(find) = found {
-                let visitor = Visitor { search, held: None, stay: &stay };
-                let worked =
-                    visit(team, local, find, &visitor, |wanted| self.recruit(team, wanted));
-                search.restart(find.ticket.index);
-                now = sync::now();
-                if worked {
-                    self.earn(PATIENCE_PER_WORK * (now - before));
-                    idle_since = now;
+    fn serve(&mut self, registry: &Registry, local: &Local) {
+        let (idle, epoch, make_pool) = (&registry.idle, self.epoch, self.make_pool);
+        let mut search = Search::new(Thief::helper(registry, epoch), local);
+        // A helper that finds work after the long time that waking takes brings two more.
+        let mut is_fresh = true;
+        loop {
+            let is_current = idle.is_current(epoch);
+            let budget = if is_current { self.budget } else { spin_budget(0, 0) };
+            let volunteer = || {
+                self.is_searcher = self.is_searcher || idle.start_searching(epoch);
+                is_current && !idle.is_current(epoch)
+            };
+            let stays = match search.hunt(budget, volunteer) {
+                Hunt::Found(loot, left) => {
+                    if std::mem::take(&mut self.is_searcher) {
+                        idle.stop_searching(epoch);
+                        sync::fence_after_rmw();
+                        wake(registry, epoch, make_pool, self.budget);
+                    }
+                    if std::mem::take(&mut is_fresh) {
+                        wake(registry, epoch, make_pool, self.budget);
+                    }
+                    search.run(loot);
+                    self.budget = spin_budget(left, search.worked);
+                    continue;
                 }
-                continue;
-            }
-            now = sync::now();
-            if std::mem::take(&mut search.saw_traffic) && self.watching {
-                self.earn(PATIENCE_PER_SIGHTING);
-                idle_since = now;
-            }
-            if roster.is_hot() && spin_limit(1) > 0 {
-                if self.watching && roster.awake() + 1 < roster.size().min(sync::cpus()) {
-                    team.wake(era, 0, self.make);
+                Hunt::Stopped => false,
+                Hunt::TimedOut { saw_traffic } => {
+                    self.budget = spin_budget(0, 0);
+                    let (is_hot, awake) =
+                        (idle.hot.load(Relaxed) > 0, idle.awake(epoch).unwrap_or(0));
+                    // One helper stays while short loops keep coming, in case one of them is long.
+                    let watches = saw_traffic && (self.is_searcher || awake == 1);
+                    let stays = (is_hot || watches) && is_current && spin_limit(1) > 0;
+                    if stays && is_hot && awake + 1 < sync::cpus() {
+                        wake(registry, epoch, make_pool, 0);
+                    }
+                    // Short loops invite only the lowest indices, so it moves down to fill a gap.
+                    if stays && usize::from(local.index.get()) <= awake {
+                        continue;
+                    }
+                    stays
                 }
-            } else if now - idle_since > spin_limit(self.patience) && !search.has_suspect() {
-                return true;
+            };
+            self.leave(registry);
+            if !stays && !search.last_look() {
+                return;
             }
-            if self.watching && seat > roster.awake() {
-                // A lower seat is empty, and short loops invite only the lowest.
-                break;
-            }
-        }
-        false
-    }
-
-    fn earn(&mut self, patience: u64) {
-        self.patience = (self.patience + patience).min(MOST_PATIENCE);
-    }
-
-    /// Before starting on a region that could use `wanted` threads: wakes two more of them, or
-    /// else one to take over the watch.
-    fn recruit(&mut self, team: &Team, wanted: usize) {
-        let roster = &team.roster;
-        if std::mem::take(&mut self.watching) {
-            roster.unwatch(self.era);
-        }
-        for _ in 0..2 {
-            if roster.awake() + 1 < wanted || roster.is_unattended() {
-                team.wake(self.era, self.patience - LEAST_PATIENCE, self.make);
-            }
+            // If there is no room, others have been woken meanwhile.
+            let Some((index, _)) = idle.enter(epoch, None) else {
+                return wake(registry, epoch, make_pool, 0);
+            };
+            self.index = Some(index);
+            local.index.set(index);
         }
     }
 
-    fn stand(&mut self, team: &Team) {
-        if std::mem::take(&mut self.watching) {
-            team.roster.unwatch(self.era);
+    fn leave(&mut self, registry: &Registry) {
+        if std::mem::take(&mut self.is_searcher) {
+            registry.idle.stop_searching(self.epoch);
         }
-        if let Some(seat) = self.seat.take() {
-            team.roster.stand(self.era, seat);
+        if let Some(index) = self.index.take() {
+            registry.idle.leave(self.epoch, index);
         }
     }
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        let team = self.team.take();
-        self.stand(team.as_deref().unwrap_or_else(|| Team::shared()));
+        let registry = self.registry.take();
+        self.leave(registry.as_deref().unwrap_or_else(|| Registry::shared()));
     }
+}
+
+/// The pool behind loops started here, with all of its threads running.
+pub fn current_pool<B: Backend>() -> Option<Arc<dyn Pool>> {
+    with_local(|local| {
+        let Frame { registry, epoch, .. } = local.place::<B>();
+        let epoch = if epoch == Epoch::UNSET { registry.idle.epoch() } else { epoch };
+        registry.idle.whole_pool(epoch, B::pool)
+    })
+}
+
+/// Lets go of the pool behind plain loops, so that the backend is asked for another.
+pub fn replace_pool() {
+    Registry::shared().idle.retire();
+}
+
+/// Runs `f` with the helpers awake throughout.
+pub fn hot<B: Backend, R>(f: impl FnOnce() -> R) -> R {
+    with_local(|local| {
+        let Frame { registry, epoch, threads, make_pool, .. } = local.place::<B>();
+        let Some(make_pool) = make_pool else { return f() };
+        let (hot, forks) = (&registry.idle.hot, fork::count());
+        hot.fetch_add(1, Relaxed);
+        let _cool = Defer(|| {
+            if fork::count() == forks {
+                hot.fetch_sub(1, Relaxed);
+            }
+        });
+        if threads > 1 {
+            wake(registry, epoch, make_pool, 0);
+        }
+        f()
+    })
 }

@@ -1,25 +1,111 @@
-//! `join`: a region of two.
+//! `join`: push the second half, run the first, and pop the second unless it was stolen.
 //!
-//! An outermost join is a loop of two items. A nested one runs inline, at the cost of a few loads,
-//! unless its thread has nothing on offer or has an offer to spend. Threads start with a few
-//! offers, which go to the outermost and largest joins, and earn more as time passes. So every join
-//! of a coarse tree is offered, and offers cost a fine tree a few percent.
+//! An outermost join has no slot to push on. It runs as a loop of two items, which opens one.
 
-use super::context::{Activity, Local, with_local};
-use super::gate::Progress;
+use super::context::{Activity, with_local};
+use super::job::{Job, StackJob, Stage};
 use super::looping::{Kind, Shape, run};
-use super::region::{Job, Request, Reserved};
-use super::team::Slot;
+use super::slot::Slot;
+use super::steal::Thief;
+use super::wait::wait;
 use crate::backend::{Backend, Lending};
-use crate::sys::sync::{self, AtomicBool, UnsafeCell};
+use crate::sys::sync::UnsafeCell;
+use crate::sys::unwind::{self, Payload};
 use std::ops::ControlFlow;
-use std::sync::atomic::Ordering::Relaxed;
+use std::panic::resume_unwind;
+use std::ptr;
 
-/// Nanoseconds that earn a thread one offer, and the most that it can save up.
-const TIME_PER_OFFER: u64 = 1_000;
-const MOST_OFFERS: u64 = 32;
-/// Nanoseconds for which an offer must stand before it is taken.
-const GRACE: u16 = 1_000;
+/// Runs `a` and `b`, in parallel if a thread is free.
+#[inline]
+pub fn join<B: Backend, RA: Send, RB: Send>(
+    a: impl FnOnce() -> RA + Send,
+    b: impl FnOnce() -> RB + Send,
+) -> (RA, RB) {
+    with_local(|local| match local.join_slot().filter(|_| B::LENDING != Lending::None) {
+        Some(slot) => nested(slot, a, b),
+        None if local.activity() == Activity::Alone => (a(), b()),
+        None => outermost::<B, _, _>(a, b),
+    })
+}
+
+#[inline(always)]
+fn nested<RA, RB: Send>(
+    slot: &Slot,
+    a: impl FnOnce() -> RA,
+    b: impl FnOnce() -> RB + Send,
+) -> (RA, RB) {
+    let older = slot.newest();
+    // SAFETY: the newest job belongs to a join that encloses this one.
+    let second = StackJob::new(b, unsafe { older.as_ref() });
+    // SAFETY: the slot is this thread's. Nothing unwinds from here until the job has been popped
+    // or is done (invariant 4).
+    if !unsafe { slot.set_newest(ptr::from_ref(&second).cast()) } {
+        publish(slot);
+    }
+    let first = unwind::catch(a);
+    // SAFETY: as above.
+    let is_private = unsafe { slot.set_newest(older) } && second.job.stage() == Stage::Private;
+    if is_private || take_back(slot, &second.job) {
+        // SAFETY: we have popped the job.
+        let b = unsafe { second.take_closure() };
+        match first {
+            Ok(first) => (first, b()),
+            Err(payload) => fail(payload, b),
+        }
+    } else {
+        // SAFETY: `take_back` has seen the job done, under the lock.
+        match (first, unsafe { second.take_result() }) {
+            (Ok(first), Ok(second)) => (first, second),
+            (Ok(first), Err(payload)) => fail(payload, first),
+            (Err(payload), second) => fail(payload, second),
+        }
+    }
+}
+
+#[cold]
+fn fail<T>(payload: Payload, unused: T) -> ! {
+    unwind::contain(|| drop(unused));
+    resume_unwind(payload)
+}
+
+/// The rest of a push that needs the lock.
+#[cold]
+fn publish(slot: &Slot) {
+    unwind::or_abort(|| {
+        let mut locked = slot.lock();
+        // SAFETY: the slot is this thread's.
+        unsafe { locked.publish() };
+        let eager = &mut locked.work().eager;
+        *eager = eager.saturating_sub(1);
+        if *eager == 0 {
+            locked.state = locked.state.made_private(false);
+        }
+        locked.region().announce(locked);
+    });
+}
+
+/// The rest of a pop that needs the lock. False if the job was stolen, and is done by now.
+#[cold]
+fn take_back(slot: &Slot, job: &Job) -> bool {
+    unwind::or_abort(|| {
+        let mut locked = slot.lock();
+        let stage = job.stage();
+        if stage == Stage::Public {
+            // SAFETY: all newer jobs have been popped.
+            unsafe { locked.withdraw(job) };
+        }
+        // SAFETY: the slot is this thread's.
+        unsafe { locked.answer() };
+        let frame = &locked.region().frame;
+        drop(locked);
+        if stage == Stage::Stolen {
+            wait(Thief::waiter(frame, slot, job), || job.stage() == Stage::Done, || true);
+            // The thief stored its result before it took the lock to say so.
+            drop(slot.lock());
+        }
+        matches!(stage, Stage::Private | Stage::Public)
+    })
+}
 
 /// A closure, and then its result.
 struct Half<F, R>(UnsafeCell<(Option<F>, Option<R>)>);
@@ -28,10 +114,6 @@ struct Half<F, R>(UnsafeCell<(Option<F>, Option<R>)>);
 unsafe impl<F: Send, R: Send> Sync for Half<F, R> {}
 
 impl<F: FnOnce() -> R, R> Half<F, R> {
-    fn new(f: F) -> Self {
-        Self(UnsafeCell::new((Some(f), None)))
-    }
-
     /// # Safety
     ///
     /// No other thread may use the half meanwhile.
@@ -40,110 +122,23 @@ impl<F: FnOnce() -> R, R> Half<F, R> {
         self.0.with_mut(|half| unsafe { (*half).1 = (*half).0.take().map(|f| f()) });
     }
 
-    /// The result, which is computed now if nobody has run the half.
-    fn finish(self) -> R {
+    fn into_result(self) -> R {
         // SAFETY: we own the half.
-        match self.0.with_mut(|half| unsafe { ((*half).0.take(), (*half).1.take()) }) {
-            (Some(f), _) => f(),
-            (None, result) => result.expect("a panic has been resumed before this"),
-        }
-    }
-}
-
-/// The second half of a nested join, on offer.
-struct Offer<'a, F, R> {
-    half: &'a Half<F, R>,
-    taken: AtomicBool,
-}
-
-impl<F: FnOnce() -> R + Send, R: Send> Job for Offer<'_, F, R> {
-    fn demand(&self, _: &Slot) -> usize {
-        usize::from(!self.taken.load(Relaxed))
-    }
-
-    fn help(&self, slot: &Slot, _: u16, _: &dyn Fn() -> bool) -> Progress {
-        if !self.taken.swap(true, Relaxed) {
-            slot.gate.close();
-            // SAFETY: we alone have taken the half, and the owner waits for us before it looks.
-            unsafe { self.half.run() };
-        }
-        Progress::ALL
-    }
-}
-
-/// Runs `a` and `b`, in parallel if a thread is free.
-#[inline]
-pub fn join<B: Backend, RA: Send, RB: Send>(
-    a: impl FnOnce() -> RA + Send,
-    b: impl FnOnce() -> RB + Send,
-) -> (RA, RB) {
-    join_sized::<B, _, _>(2, a, b)
-}
-
-/// Like [`join`], for halves that together cover `items` items.
-#[inline]
-pub(crate) fn join_sized<B: Backend, RA: Send, RB: Send>(
-    items: usize,
-    a: impl FnOnce() -> RA + Send,
-    b: impl FnOnce() -> RB + Send,
-) -> (RA, RB) {
-    if with_local(Local::joins_inline) { (a(), b()) } else { offer::<B, _, _>(items, a, b) }
-}
-
-impl Local {
-    #[inline]
-    fn joins_inline(&self) -> bool {
-        let on_offer = || {
-            self.frame()
-                .and_then(|frame| frame.region)
-                .is_some_and(|(gate, _)| gate.state().is_open())
-        };
-        self.activity.get() == Activity::Alone || (self.offers.get() == 0 && on_offer())
-    }
-
-    fn earn_offers(&self) {
-        let now = sync::now();
-        let earned = (now - self.offers_at.get()) / TIME_PER_OFFER;
-        if earned > 0 {
-            self.offers_at.set(now);
-            self.offers.set((u64::from(self.offers.get()) + earned).min(MOST_OFFERS) as u32);
-        }
+        let result = self.0.with_mut(|half| unsafe { (*half).1.take() });
+        result.expect("a panic has been resumed before this")
     }
 }
 
 #[inline(never)]
-fn offer<B: Backend, RA: Send, RB: Send>(
-    items: usize,
+fn outermost<B: Backend, RA: Send, RB: Send>(
     a: impl FnOnce() -> RA + Send,
     b: impl FnOnce() -> RB + Send,
 ) -> (RA, RB) {
-    with_local(|local| {
-        let frame = (B::LENDING != Lending::None).then(|| local.place::<B>());
-        let Some(frame) = frame.filter(|frame| frame.threads > 1) else {
-            return local.doing(Activity::Alone, || (a(), b()));
-        };
-        let (a, b) = (Half::new(a), Half::new(b));
-        if frame.region.is_none() {
-            let shape = Shape { len: 2, items, kind: Kind::Join };
-            run::<B, _>(shape, |halves| {
-                // SAFETY: the loop gives each index to one thread, and ends before we look.
-                halves.for_each(|half| unsafe { if half == 0 { a.run() } else { b.run() } });
-                ControlFlow::Continue(())
-            });
-            return (a.finish(), b.finish());
-        }
-
-        let Some(reserved) = Reserved::new(local, &frame) else {
-            return local.doing(Activity::Alone, || (a.finish(), b.finish()));
-        };
-        local.offers.set(local.offers.get().saturating_sub(1));
-        let request = Request { seats: 1, grace: GRACE, patience: 0, linger: true };
-        let offer = Offer { half: &b, taken: AtomicBool::new(false) };
-        // SAFETY: no other thread is given `a`.
-        reserved.publish::<B>(local, request, &offer, || unsafe { a.run() });
-        if local.offers.get() < MOST_OFFERS as u32 / 2 {
-            local.earn_offers();
-        }
-        (a.finish(), b.finish())
-    })
+    let (a, b) = (Half(UnsafeCell::new((Some(a), None))), Half(UnsafeCell::new((Some(b), None))));
+    run::<B, _>(Shape { kind: Kind::Join, ..Shape::of(2) }, |halves| {
+        // SAFETY: the loop gives each index to one thread, and ends before we look (invariant 6).
+        halves.for_each(|half| unsafe { if half == 0 { a.run() } else { b.run() } });
+        ControlFlow::Continue(())
+    });
+    (a.into_result(), b.into_result())
 }

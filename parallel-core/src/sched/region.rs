@@ -1,69 +1,199 @@
-//! Publishing a region: the owner's side of the hand-off between threads.
+//! A region: one loop or scope, on its caller's stack, from its first slot to its last.
 
-use super::context::{Activity, Frame, Local, scoped, with_local};
-use super::gate::{Progress, State};
-use super::roster::MakePool;
-use super::search::{Find, Search};
-use super::team::{Slot, Terms, Ticket, Whereabouts};
-use super::visit::{Visitor, visit};
-use super::wait::wait;
+use super::context::{Frame, Local, with_local};
+use super::helper;
+use super::job::{Job, Stage};
+use super::part::Loop;
+use super::slot::{Locked, Slot};
+use super::spin::spin_until;
+use super::state::State;
+use super::steal::Thief;
+use super::wait::{wait, wake_waiter};
 use crate::backend::{Backend, Lending};
+use crate::policy::waiting::eager_joins;
 use crate::sys::ambient::Ambient;
-use crate::sys::sync::{self, Alive, Mutex};
+use crate::sys::sync::{self, Alive, AtomicBool, AtomicU64, AtomicUsize, Mutex};
 use crate::sys::unwind::{self, Payload, lock};
+use std::ptr;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Deeper regions are not published, which bounds every walk over ancestors.
-const MAX_DEPTH: u16 = 256;
-/// The nested joins that a thread may offer when it starts on a region.
-pub(super) const FIRST_OFFERS: u32 = 8;
+/// How long a team's threads wait for its leader to begin, in nanoseconds.
+const LONGEST_GATHERING: u64 = 1_000_000_000;
 
-/// The work of a region, as visitors see it.
-pub(super) trait Job: Sync {
-    /// The job opens and closes the gate itself, as work comes and goes.
-    fn keeps_gate(&self) -> bool {
-        false
-    }
-
-    /// At most how many more threads could be kept busy.
-    fn demand(&self, slot: &Slot) -> usize;
-
-    /// Where the data that the work starts from is.
-    fn captures(&self) -> *const () {
-        std::ptr::from_ref(self).cast()
-    }
-
-    /// Works while there is work and `stay` says so.
-    fn help(&self, slot: &Slot, seat: u16, stay: &dyn Fn() -> bool) -> Progress;
-
-    /// Asks everybody to start nothing more, after a panic.
-    fn stop(&self) {}
-}
-
-/// Has its cache lines to itself, away from what the owner writes to its stack.
+/// Has its cache lines to itself, away from what the caller writes to its stack.
 #[repr(align(64))]
 pub(super) struct Region<'a> {
-    pub(super) job: &'a dyn Job,
     pub(super) frame: Frame<'a>,
-    pub(super) generation: u32,
     pub(super) ambient: Ambient,
+    /// `None` for a scope.
+    pub(super) body: Option<Loop<'a>>,
+    /// No block starts at or after this item, and no task at all once it is 0. It guards no data.
+    pub(super) limit: AtomicUsize,
+    /// How long a helper that is woken for this region should spin, in nanoseconds.
+    pub(super) spin_budget: u64,
+    /// When a thief first asked for private items, or 0.
+    pub(super) asked_at: AtomicU64,
     panic: Mutex<Option<Payload>>,
     pub(super) alive: Alive,
 }
 
-impl Region<'_> {
-    /// Runs one thread's part. `None` if it panicked.
+impl<'a> Region<'a> {
     #[inline(always)]
-    pub(super) fn take_part<R>(&self, local: &Local, part: impl FnOnce() -> R) -> Option<R> {
-        let part = || local.with_frame(&self.frame, || local.doing(Activity::Busy, part));
-        unwind::catch(part).map_err(|payload| self.fail(payload)).ok()
+    pub(super) fn new(frame: Frame<'a>, body: Option<Loop<'a>>, spin_budget: u64) -> Self {
+        Self {
+            frame,
+            ambient: Ambient::capture(),
+            body,
+            limit: AtomicUsize::new(usize::MAX),
+            spin_budget,
+            asked_at: AtomicU64::new(0),
+            panic: Mutex::new(None),
+            alive: Alive::new(),
+        }
+    }
+
+    /// Opens a slot that `fill` puts work in, runs `first` in it, and returns once all of the
+    /// region's work is done. If a team was gathered, the result is when that was.
+    ///
+    /// # Panics
+    ///
+    /// Resumes the first panic of any thread.
+    #[inline(always)]
+    pub(super) fn run<B: Backend, T>(
+        &self,
+        local: &Local,
+        fill: impl FnOnce(&mut Locked<'_>) -> T,
+        first: impl FnOnce(&Slot, T),
+    ) -> Option<u64> {
+        // Invariant 3: nothing unwinds until the slots are free.
+        let done_at = unwind::or_abort(|| {
+            let gathers = B::LENDING == Lending::Team && local.slot().is_none();
+            let team = gathers.then(|| self.open(local).slot);
+            let mut locked = match team {
+                Some(team) => local.owning(team, &self.frame, || self.open(local)),
+                None => self.open(local),
+            };
+            let (slot, filled) = (locked.slot, fill(&mut locked));
+            self.announce(locked);
+            let lead = || self.lead(local, slot, || first(slot, filled));
+            match team {
+                Some(team) => Some(self.gather::<B>(local, team, lead)),
+                None => (lead(), None).1,
+            }
+        });
+        if self.limit.load(Relaxed) == 0
+            && let Some(payload) = lock(&self.panic).take()
+        {
+            std::panic::resume_unwind(payload);
+        }
+        done_at
+    }
+
+    /// A new slot, beneath this thread's innermost if it has one.
+    #[inline(always)]
+    fn open(&self, local: &Local) -> Locked<'a> {
+        // SAFETY: `run` frees the slot before it returns.
+        let mut locked = unsafe { self.frame.registry.acquire(local, self) };
+        let most = self.frame.threads.min(sync::cpus()) as u16;
+        let workers = local.slot().map_or(0..most, |parent| {
+            let mut parent = parent.lock();
+            parent.adopt(&locked, ptr::null());
+            // The parent's other work has a claim on its workers.
+            let (is_claimed, work) = (parent.has_public_jobs(), parent.work());
+            let shares = if is_claimed { usize::MAX } else { (work.items.end - work.start).max(1) };
+            let count = (work.workers.len() / shares).clamp(1, most.into());
+            work.workers.start..work.workers.start + count as u16
+        });
+        let work = locked.work();
+        (work.workers, work.eager) = (workers, eager_joins(self.frame.threads));
+        locked
+    }
+
+    /// The caller's part: its own work, and then the wait for thieves.
+    #[inline(always)]
+    fn lead(&self, local: &Local, slot: &Slot, first: impl FnOnce()) {
+        let mut locked = self.work(local, slot, first);
+        while slot.first_child().is_some() {
+            drop(locked);
+            let is_over = || slot.first_child().is_none();
+            local.owning(slot, &self.frame, || {
+                wait(Thief::waiter(&self.frame, slot, ptr::null()), is_over, || true);
+            });
+            locked = slot.lock();
+        }
+        finish(locked);
+    }
+
+    /// Runs `lead` with a team, whose threads wait for it to end beneath `team`, and help meanwhile.
+    fn gather<B: Backend>(&self, local: &Local, team: &Slot, lead: impl FnOnce()) -> u64 {
+        let (has_begun, mut lead, mut done_at) = (AtomicBool::new(false), Some(lead), 0);
+        let mut lead = || {
+            if let Some(lead) = lead.take() {
+                has_begun.store(true, Relaxed);
+                lead();
+                done_at = sync::now();
+            }
+        };
+        // A backend that waits for its threads before it calls `lead` must not wait for ever.
+        let may_park = || {
+            let give_up = sync::now() + LONGEST_GATHERING;
+            while !spin_until(|| has_begun.load(Relaxed)) && sync::now() < give_up {
+                sync::nap();
+            }
+            has_begun.load(Relaxed)
+        };
+        let frame = Frame { cap: None, ..self.frame };
+        let help = |index: usize| {
+            let thief = Thief::waiter(&frame, team, ptr::null());
+            let help = || wait(thief, || team.first_child().is_none(), may_park);
+            unwind::or_abort(|| with_local(|local| local.as_worker(index as u16, help)));
+        };
+        local.owning(team, &self.frame, || B::team(self.frame.threads, &mut lead, &help));
+        lead();
+        finish(team.lock());
+        done_at
+    }
+
+    /// Runs `first` as the owner of `slot`, and then the slot's public work. Returns its lock.
+    #[inline(always)]
+    pub(super) fn work<'s>(
+        &self,
+        local: &Local,
+        slot: &'s Slot,
+        first: impl FnOnce(),
+    ) -> Locked<'s> {
+        local.owning(slot, &self.frame, || {
+            self.catch(first);
+            loop {
+                let mut locked = slot.lock();
+                if !locked.has_public_work() {
+                    return locked;
+                }
+                drop(locked);
+                self.work_on(slot);
+            }
+        })
+    }
+
+    #[cold]
+    fn work_on(&self, slot: &Slot) {
+        self.catch(|| match &self.body {
+            Some(body) => _ = body.drain(self, slot, None, body.pace),
+            None => super::scope::drain(self, slot, None),
+        });
+    }
+
+    /// Runs users' code. A panic stops the region, and the first is kept for its caller.
+    #[inline(always)]
+    fn catch(&self, f: impl FnOnce()) {
+        unwind::catch(f).unwrap_or_else(|payload| self.fail(payload));
     }
 
     #[cold]
     fn fail(&self, payload: Payload) {
-        self.job.stop();
-        let mut first = lock(&self.panic);
+        self.limit.store(0, Relaxed);
+        let mut first = self.panic.lock().unwrap_or_else(PoisonError::into_inner);
         if first.is_none() {
             *first = Some(payload);
         } else {
@@ -71,205 +201,66 @@ impl Region<'_> {
             unwind::contain(|| drop(payload));
         }
     }
-}
 
-/// What an owner asks of the team.
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    /// The threads that it expects to use, itself included.
-    pub(super) seats: u16,
-    /// See [`Terms::grace`].
-    pub(super) grace: u16,
-    /// How long a helper woken for this region should wait for more.
-    pub(super) patience: u64,
-    /// The threads of an OpenMP team stay until the end, for regions nested in this one.
-    pub(super) linger: bool,
-}
-
-/// A reserved slot. Until it is given to [`publish`](Self::publish), no helper can sleep.
-#[must_use]
-pub(super) struct Reserved<'a> {
-    frame: &'a Frame<'a>,
-    pub(super) slot: &'a Slot,
-    pub(super) ticket: Ticket,
-}
-
-impl<'a> Reserved<'a> {
-    /// `None` if regions nest too deeply or the slots have run out.
+    /// Unlocks a slot of this region. If its work is new, fetches a thread for it.
     #[inline]
-    pub(super) fn new(local: &Local, frame: &'a Frame<'a>) -> Option<Self> {
-        if frame.depth >= MAX_DEPTH {
-            return None;
+    pub(super) fn announce(&self, mut locked: Locked<'_>) {
+        let (slot, invitee) = (locked.slot, self.invitee(&mut locked));
+        if let Some(state) = locked.unlock() {
+            self.invite(invitee, slot, state);
+            self.wake(slot);
         }
-        let usual = &local.usual_slots[usize::from(frame.depth) % local.usual_slots.len()];
-        let ticket = frame.team.reserve(usual.get())?;
-        usual.set(ticket.index);
-        local.nested_loops.set(local.nested_loops.get().wrapping_add(frame.depth.min(1).into()));
-        let slot = frame.team.slot(ticket.index);
-        Some(Self { frame, slot, ticket })
     }
 
-    /// The frame of code inside the region.
+    /// The worker for whom the next steal from a slot is meant.
     #[inline]
-    pub(super) fn inner_frame(&self) -> Frame<'a> {
-        Frame {
-            region: Some((&self.slot.gate, self.ticket.index)),
-            depth: self.frame.depth + 1,
-            ..*self.frame
+    pub(super) fn invitee(&self, locked: &mut Locked<'_>) -> Option<u16> {
+        (locked.work().workers.len() > 1 && locked.has_public_work())
+            .then(|| locked.split().1.start)
+    }
+
+    #[inline]
+    pub(super) fn invite(&self, invitee: Option<u16>, slot: &Slot, state: State) {
+        if let Some(invitee) = invitee {
+            let closure = self.body.as_ref().map_or(0, Loop::address);
+            let prefetch = [ptr::from_ref(self).addr(), closure];
+            self.frame.registry.mailbox(invitee).post(slot, state, prefetch);
         }
     }
 
-    /// Offers `job` to other threads while the caller runs `own`, and returns when all are done.
-    /// True if the region was overdue.
-    ///
-    /// # Panics
-    ///
-    /// Resumes the first panic of any thread.
-    #[inline(always)]
-    pub(super) fn publish<B: Backend>(
-        self,
-        local: &Local,
-        request: Request,
-        job: &impl Job,
-        own: impl FnOnce(),
-    ) -> bool {
-        let Self { frame, slot, ticket } = self;
-        // Invariant 3: nothing unwinds from here until the slot is released.
-        let (state, panic) = unwind::or_abort(|| {
-            let region = Region {
-                job,
-                frame: self.inner_frame(),
-                generation: ticket.generation,
-                ambient: Ambient::capture(),
-                panic: Mutex::new(None),
-                alive: Alive::new(),
-            };
-            slot.region.store((&raw const region).cast_mut().cast(), Relaxed);
-            slot.set_terms(Terms {
-                seats: request.seats,
-                grace: request.grace,
-                parent: frame.region.map_or(0, |(_, index)| index),
-                depth: frame.depth,
-            });
-            let keeps_gate = job.keeps_gate();
-            slot.gate.publish(ticket.generation, !keeps_gate);
-
-            let leads_team = B::LENDING == Lending::Team && frame.region.is_none();
-            let whereabouts = || {
-                let job_at = std::ptr::from_ref(job).addr();
-                Whereabouts([(&raw const region).addr(), job_at, job.captures().addr()])
-            };
-            let state = if leads_team {
-                lead_team::<B>(frame, ticket, request.linger, whereabouts(), || {
-                    let state = self.lead(local, &region, job, request.linger, own);
-                    local.led_until.set(sync::now());
-                    state
-                })
-            } else {
-                if !keeps_gate {
-                    let make = (B::LENDING == Lending::Pool).then_some(B::pool as MakePool);
-                    announce(frame, ticket, request, make, whereabouts);
-                }
-                self.lead(local, &region, job, false, own)
-            };
-            if ticket.generation == u32::MAX {
-                // SAFETY: the slot is still ours, and finished.
-                unsafe { slot.cursors.clear() };
-            }
-            slot.gate.release(ticket.generation);
-            (state, region.panic.into_inner().unwrap_or_else(PoisonError::into_inner))
-        });
-        if let Some(payload) = panic {
-            std::panic::resume_unwind(payload);
+    /// Wakes the threads that might otherwise sleep through work in or beside `slot`, which is pinned.
+    #[inline]
+    pub(super) fn wake(&self, slot: &Slot) {
+        let Frame { registry, epoch, make_pool, .. } = self.frame;
+        if registry.sleepers.load(Relaxed) > 0 {
+            wake_waiter(slot);
         }
-        state.is_overdue()
-    }
-
-    /// Does the owner's part and waits for the visitors. If `awaited`, others wait for it too.
-    #[inline(always)]
-    fn lead(
-        &self,
-        local: &Local,
-        region: &Region<'_>,
-        job: &impl Job,
-        awaited: bool,
-        own: impl FnOnce(),
-    ) -> State {
-        let Self { frame, slot, ticket } = *self;
-        if frame.depth == 0 {
-            local.offers.set(FIRST_OFFERS);
+        if let Some(make_pool) = make_pool.filter(|_| registry.idle.is_unattended(epoch)) {
+            helper::wake(registry, epoch, make_pool, self.spin_budget);
         }
-        region.take_part(local, own);
-        let mut state = slot.gate.state();
-        if awaited || (state.is_open() && !job.keeps_gate()) {
-            state = slot.gate.owner_done(ticket.generation, given_up(job));
-            if state.has_sleeper() {
-                slot.rouse();
-            }
-        }
-        if state.is_vacated() {
-            return state;
-        }
-        wait(frame.team, local, ticket.index, frame.cap, State::is_vacated)
     }
 }
 
-/// What a thread reports that is done with `job` for good: an owner, or after a panic.
+/// Frees a slot that has no work and no children, and the orphans above it that were waiting for
+/// that. Returns the slot above those, as it was left.
 #[inline]
-pub(super) fn given_up(job: &(impl Job + ?Sized)) -> Progress {
-    if job.keeps_gate() { Progress::NONE } else { Progress::ALL }
-}
-
-/// Tells the team of work that `frame`'s thread has put in `ticket`'s slot, after a fence.
-#[inline]
-pub(super) fn announce(
-    frame: &Frame<'_>,
-    ticket: Ticket,
-    request: Request,
-    pool: Option<MakePool>,
-    whereabouts: impl FnOnce() -> Whereabouts,
-) {
-    let team = frame.team;
-    // With every thread busy in an outer region, the bell would only be fought over.
-    let heard =
-        || frame.region.is_none() || team.roster.is_watched() || team.waiting.load(Relaxed) > 0;
-    if request.seats > 1 && heard() {
-        team.bell.point_to(whereabouts());
-        team.bell.ring(ticket, request.seats);
+pub(super) fn finish(mut locked: Locked<'_>) -> Option<(&Slot, State)> {
+    loop {
+        let origin: *const Job = locked.slot.origin();
+        let mut parent = locked.free()?;
+        let (slot, is_last) = (parent.slot, parent.slot.first_child().is_none());
+        // SAFETY: the job's owner needs the parent's lock before the job can end (invariant 4).
+        let job = unsafe { origin.as_ref() }.inspect(|job| job.set_stage(Stage::Done));
+        if is_last && parent.work().is_orphan {
+            locked = parent;
+            continue;
+        }
+        let wakes = (is_last || job.is_some()) && slot.sleepers.want(origin);
+        let state = parent.unlocked();
+        drop(parent);
+        if wakes {
+            slot.sleepers.wake(u32::MAX);
+        }
+        return Some((slot, state));
     }
-    if frame.region.is_some() && team.dozing.load(Relaxed) > 0 {
-        let slots = std::iter::once(ticket.index).chain(team.ancestors(ticket.index));
-        let slots = slots.map(|index| team.slot(index));
-        slots.filter(|slot| slot.gate.state().has_sleeper()).for_each(Slot::rouse);
-    }
-    if let Some(make) = pool.filter(|_| team.roster.is_unattended()) {
-        team.wake(frame.era, request.patience, make);
-    }
-}
-
-/// Runs `lead` with an OpenMP team to help, whose threads serve this region alone.
-fn lead_team<B: Backend>(
-    frame: &Frame<'_>,
-    ticket: Ticket,
-    linger: bool,
-    whereabouts: Whereabouts,
-    lead: impl FnOnce() -> State,
-) -> State {
-    let team = frame.team;
-    let (mut lead, mut state) = (Some(lead), None);
-    let help = move |seat: usize| {
-        whereabouts.prefetch();
-        let assist = |local: &Local| {
-            let search = Search::new(team, seat as u16, Some(ticket.index), 0);
-            let visitor = Visitor { search: &search, held: None, stay: &|| true };
-            let uninvited = false;
-            visit(team, local, Find { ticket, uninvited }, &visitor, |_| ());
-            if linger {
-                wait(team, local, ticket.index, None, State::is_finished);
-            }
-        };
-        with_local(|local| scoped(&local.seat, seat as u16, || unwind::or_abort(|| assist(local))));
-    };
-    B::team(frame.threads, &mut || state = lead.take().map(|lead| lead()), &help);
-    state.expect("a backend runs `lead` once")
 }

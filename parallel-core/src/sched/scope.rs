@@ -1,93 +1,57 @@
-//! `scope`: a region whose work is a queue that its own tasks add to.
-//!
-//! The gate is open exactly while the queue holds a task: both change under the queue's lock.
-//! Only the scope's body and its tasks can spawn, so once the body has returned and the gate is
-//! closed and empty, that is final.
+//! `scope`: a region whose work is tasks. Each thread that takes part keeps those that it spawns in
+//! its own slot, and runs the newest first, so a tree of tasks needs memory only for its depth.
 
-use super::context::{Activity, Frame, with_local};
-use super::gate::Progress;
-use super::region::{Job, Request, Reserved, announce};
-use super::roster::MakePool;
-use super::team::{Slot, Ticket, Whereabouts};
-use crate::backend::{Backend, Lending};
-use crate::sys::sync::{self, Mutex};
-use crate::sys::unwind::lock;
-use std::fmt;
+use super::context::{Activity, with_local};
+use super::region::Region;
+use super::slot::{Locked, Slot};
+use crate::backend::Backend;
+use crate::sys::sync::Mutex;
+use crate::sys::unwind::{self, lock};
 use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, ptr};
 
-type Task<'env> = Box<dyn FnOnce(&Scope<'_, 'env>) + Send + 'env>;
+type Borrowing<'env> = Box<dyn FnOnce(&Scope<'_, 'env>) + Send + 'env>;
+
+/// A task, with what it borrows forgotten. It ends before its region does (invariant 3).
+pub(super) type Task = Borrowing<'static>;
 
 /// Spawns tasks that may borrow anything that outlives `'env`. See `scope`.
 pub struct Scope<'s, 'env> {
-    queue: Mutex<Queue<'env>>,
-    /// Where the scope is published, if it is.
-    place: Option<(Frame<'s>, Ticket, Option<MakePool>)>,
+    place: Place<'s, 'env>,
     /// `'env` must not shrink, or a task could borrow from the body that spawns it.
     _invariant: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
-struct Queue<'env> {
-    /// The newest runs first, so a tree of tasks needs memory only for its depth.
-    tasks: Vec<Task<'env>>,
-    stopped: bool,
+enum Place<'s, 'env> {
+    /// The slot of the body or task that was given this scope.
+    Slot(&'s Region<'s>, &'s Slot),
+    /// There is only one thread.
+    Stack(&'s Mutex<Vec<Borrowing<'env>>>),
 }
 
-impl<'env> Scope<'_, 'env> {
+impl<'s, 'env> Scope<'s, 'env> {
+    fn new(place: Place<'s, 'env>) -> Self {
+        Self { place, _invariant: PhantomData }
+    }
+
     /// Adds a task, which runs before the scope ends unless something in it panics.
     pub fn spawn(&self, task: impl FnOnce(&Scope<'_, 'env>) + Send + 'env) {
-        let task = Box::new(task);
-        let mut queue = lock(&self.queue);
-        queue.tasks.push(task);
-        let first = queue.tasks.len() == 1 && !queue.stopped;
-        if let Some((frame, ticket, pool)) = self.place.as_ref().filter(|_| first) {
-            frame.team.slot(ticket.index).gate.reopen();
-            drop(queue);
-            announce(frame, *ticket, request(frame), *pool, || {
-                Whereabouts([std::ptr::from_ref(self).addr(); 3])
-            });
+        self.push(Box::new(task));
+    }
+
+    fn push(&self, task: Borrowing<'env>) {
+        match self.place {
+            Place::Stack(tasks) => lock(tasks).push(task),
+            // The slot's owner is in the body or task that lends us `self`, and drains it afterwards.
+            Place::Slot(region, slot) => unwind::or_abort(|| {
+                // SAFETY: only the lifetime changes, and `scope` outlasts every task.
+                let task = unsafe { std::mem::transmute::<Borrowing<'env>, Task>(task) };
+                let mut locked = slot.lock();
+                locked.with_tasks(|tasks| tasks.push_back(task));
+                region.announce(locked);
+            }),
         }
-    }
-
-    fn pop(&self) -> Option<Task<'env>> {
-        let mut queue = lock(&self.queue);
-        let task = if queue.stopped { None } else { queue.tasks.pop() };
-        if task.is_some() && queue.tasks.is_empty() {
-            self.close();
-        }
-        task
-    }
-
-    fn close(&self) {
-        if let Some((frame, ticket, _)) = &self.place {
-            frame.team.slot(ticket.index).gate.close();
-        }
-    }
-
-    fn work(&self, stay: &dyn Fn() -> bool) {
-        while let Some(task) = stay().then(|| self.pop()).flatten() {
-            task(self);
-        }
-    }
-}
-
-impl Job for Scope<'_, '_> {
-    fn keeps_gate(&self) -> bool {
-        true
-    }
-
-    fn demand(&self, _: &Slot) -> usize {
-        lock(&self.queue).tasks.len()
-    }
-
-    fn help(&self, _: &Slot, _: u16, stay: &dyn Fn() -> bool) -> Progress {
-        self.work(stay);
-        Progress::NONE
-    }
-
-    fn stop(&self) {
-        let mut queue = lock(&self.queue);
-        queue.stopped = true;
-        self.close();
     }
 }
 
@@ -97,41 +61,63 @@ impl fmt::Debug for Scope<'_, '_> {
     }
 }
 
-fn request(frame: &Frame<'_>) -> Request {
-    Request {
-        seats: frame.threads.min(sync::cpus()).clamp(2, 4) as u16,
-        grace: 1_000,
-        patience: 0,
-        linger: true,
+/// Runs `first`, and then the tasks of the caller's slot. After a panic it drops them instead.
+pub(super) fn drain(region: &Region<'_>, slot: &Slot, first: Option<Task>) {
+    let scope = Scope::new(Place::Slot(region, slot));
+    let pop = || {
+        let mut locked = slot.lock();
+        let task = locked.work().has_tasks.then(|| locked.with_tasks(|tasks| tasks.pop_back()))?;
+        // SAFETY: the slot is this thread's.
+        unsafe { locked.answer() };
+        task
+    };
+    for task in first.into_iter().chain(std::iter::from_fn(pop)) {
+        if region.limit.load(Relaxed) > 0 {
+            task(&scope);
+        }
     }
+}
+
+/// Moves the older half of the victim's tasks to the thief's slot, but for one to start on.
+pub(super) fn steal(victim: &mut Locked<'_>, own: &mut Locked<'_>) -> Option<Task> {
+    victim.with_tasks(|tasks| {
+        let mut stolen = tasks.drain(..tasks.len().div_ceil(2));
+        let first = stolen.next();
+        if stolen.len() > 0 {
+            own.with_tasks(|own| own.extend(stolen));
+        }
+        first
+    })
+}
+
+/// The first slot of the scope that `slot`, which is pinned, holds tasks of.
+pub(super) fn root<'a>(region: &Region<'_>, slot: &'a Slot) -> &'a Slot {
+    // Without a pool, the slot at the top of a tree is that of the team.
+    let is_team = |slot: &Slot| region.frame.make_pool.is_none() && slot.parent().is_none();
+    slot.parent()
+        .filter(|parent| ptr::addr_eq(parent.region(), region) && !is_team(parent))
+        .unwrap_or(slot)
 }
 
 /// Runs `body`, and every task spawned in the scope.
 pub fn scope<'env, B: Backend, R>(body: impl FnOnce(&Scope<'_, 'env>) -> R) -> R {
     with_local(|local| {
-        let frame = (B::LENDING != Lending::None).then(|| local.place::<B>());
-        let frame = frame.as_ref().filter(|frame| frame.threads > 1);
-        let reserved = frame.and_then(|frame| Reserved::new(local, frame));
-        let pool = (B::LENDING == Lending::Pool).then_some(B::pool as MakePool);
-        let scope = Scope {
-            queue: Mutex::new(Queue { tasks: Vec::new(), stopped: false }),
-            place: reserved
-                .as_ref()
-                .map(|reserved| (reserved.inner_frame(), reserved.ticket, pool)),
-            _invariant: PhantomData,
-        };
-        let mut result = None;
-        let own = || {
-            result = Some(body(&scope));
-            scope.work(&|| true);
-        };
-        match reserved {
-            Some(reserved) => {
-                let request = request(&reserved.inner_frame());
-                reserved.publish::<B>(local, request, &scope, own);
-            }
-            None => local.doing(Activity::Alone, own),
+        let frame = local.place::<B>();
+        if frame.threads == 1 {
+            let tasks = Mutex::new(Vec::new());
+            let (scope, pop) = (Scope::new(Place::Stack(&tasks)), || lock(&tasks).pop());
+            return local.doing(Activity::Alone, || {
+                let result = body(&scope);
+                std::iter::from_fn(pop).for_each(|task| task(&scope));
+                result
+            });
         }
+        let (region, mut result) = (Region::new(frame, None, 0), None);
+        let lead = |slot: &Slot, ()| {
+            result = Some(body(&Scope::new(Place::Slot(&region, slot))));
+            drain(&region, slot, None);
+        };
+        region.run::<B, _>(local, |_| (), lead);
         result.expect("a panic has been resumed before this")
     })
 }

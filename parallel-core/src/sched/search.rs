@@ -1,181 +1,242 @@
-//! How an idle thread finds a region: by the bell at once, and by scanning the slots now and then.
+//! How an idle thread finds work: by invitation at once, and else by looking at slots in rounds.
 
-use super::team::{Team, Ticket};
-use crate::sys::sync::{self, TINY};
+use super::context::Local;
+use super::registry::{Mailbox, SLOTS_PER_WORKER};
+use super::slot::Slot;
+use super::spin::{Spin, bounded};
+use super::state::State;
+use super::steal::{Loot, Thief, Visit};
+use crate::policy::waiting::{next_pause, rescue_delay, steal_delay};
+use crate::sys::sync;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Nanoseconds between scans, at first. Each costs a busy owner a cache miss, so the interval
-/// doubles: for a keen searcher up to four times the grace of what it sees, within these bounds.
-const FIRST_INTERVAL: u64 = 1_000;
-const KEEN_INTERVAL: (u64, u64) = (4_000, 16_000);
-/// Other searchers back off to this.
-const LONGEST_INTERVAL: u64 = 64_000;
-/// Threads beyond the processors only help with a region this much older: its items may block.
-const SURPLUS_GRACE: u64 = 200_000;
-/// An idle thread offers its processor to others this often, and one that is working, between
-/// regions, a tenth as often. It is then rarely preempted in the middle of a block.
-const YIELD_EVERY: u64 = 10_000;
+/// How a stretch of searching ended.
+pub(super) enum Hunt<'a> {
+    /// With what is left of the budget.
+    Found(Loot<'a>, u64),
+    Stopped,
+    /// `saw_traffic` says that slots came and went, too quickly to help with.
+    TimedOut {
+        saw_traffic: bool,
+    },
+}
 
-/// A region worth entering.
+/// A slot that may have work. Its owner has until `due` to finish that, or to answer a request.
 #[derive(Clone, Copy)]
-pub(super) struct Find {
-    pub(super) ticket: Ticket,
-    /// Its owner did not ask for this thread, but has taken longer than it expected.
-    pub(super) uninvited: bool,
+struct Candidate<'a> {
+    slot: &'a Slot,
+    state: State,
+    due: u64,
+    is_asked: bool,
 }
 
-pub(super) struct Search<'t> {
-    team: &'t Team,
-    pub(super) seat: u16,
-    /// A thread that waits for a region helps only with that one and its descendants.
-    pub(super) within: Option<u16>,
-    heard: (Ticket, u16),
-    /// A region that was open at the last scan, and when its grace ends.
-    suspect: Option<(Ticket, u64)>,
-    next_scan: u64,
-    interval: u64,
-    /// The longest grace among recent suspects.
-    grace: u64,
-    /// A slot that the next scan passes over, because we have just left it.
-    skip: Option<u16>,
-    /// The sum of the slots' uses at the last scan.
-    uses: Option<u32>,
-    /// A scan has seen that regions are being published.
-    pub(super) saw_traffic: bool,
-    yielded_at: u64,
+/// One pass over the slots that a thief may help with.
+#[derive(Default)]
+struct Round<'a> {
+    steps: usize,
+    /// The slot seen last, in a waiter's walk over its subtree.
+    last: Option<&'a Slot>,
+    stamps: u64,
 }
 
-impl<'t> Search<'t> {
-    pub(super) fn new(team: &'t Team, seat: u16, within: Option<u16>, now: u64) -> Self {
-        Self {
-            team,
-            seat,
-            within,
-            heard: team.bell.last(),
-            suspect: None,
-            next_scan: now,
-            interval: FIRST_INTERVAL,
-            grace: 0,
-            skip: None,
-            uses: None,
-            saw_traffic: false,
-            yielded_at: now,
+pub(super) struct Search<'a> {
+    thief: Thief<'a>,
+    local: &'a Local,
+    mail: Option<(&'a Slot, State)>,
+    candidate: Option<Candidate<'a>>,
+    round: Round<'a>,
+    /// When to go on with the round, or 0 for after a pause.
+    next_look: u64,
+    pause: u64,
+    /// The sum of the stamps in the last round.
+    stamps: Option<u64>,
+    /// How long the last loot took, in nanoseconds, and the latest reading of the clock.
+    pub(super) worked: u64,
+    now: u64,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(thief: Thief<'a>, local: &'a Local) -> Self {
+        let (mail, candidate, round, stamps) = (None, None, Round::default(), None);
+        let mut search = Self {
+            thief,
+            local,
+            mail,
+            candidate,
+            round,
+            next_look: 0,
+            pause: 0,
+            stamps,
+            worked: 0,
+            now: 0,
+        };
+        if thief.root.is_some_and(|(root, _)| local.slot().is_some_and(|own| ptr::eq(own, root))) {
+            // The thread has just been at work, so any invitation is old.
+            search.mail = search.mailbox().news(None);
+        }
+        search
+    }
+
+    fn mailbox(&self) -> &'a Mailbox {
+        self.thief.registry.mailbox(self.local.index.get())
+    }
+
+    /// Whether there are more threads than processors.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.thief.epoch.threads() > sync::cpus()
+    }
+
+    fn is_surplus(&self) -> bool {
+        usize::from(self.local.index.get()) >= sync::cpus()
+    }
+
+    /// Searches until there is work, `stop` says so, or `budget` nanoseconds have passed.
+    pub(super) fn hunt(&mut self, budget: u64, mut stop: impl FnMut() -> bool) -> Hunt<'a> {
+        let (mut spin, mailbox, mut saw_traffic) =
+            (Spin::new(self.is_surplus()), self.mailbox(), false);
+        loop {
+            let (mut is_stopped, mut mail) = (false, None);
+            let now = spin.round(|| {
+                (is_stopped, mail) = (stop(), mailbox.news(self.mail));
+                is_stopped || mail.is_some()
+            });
+            let loot = match (now, mail) {
+                _ if is_stopped => return Hunt::Stopped,
+                (Some(now), _) => self.look(now, &mut saw_traffic),
+                (None, mail) => {
+                    self.mail = mail;
+                    mail.and_then(|(slot, state)| self.visit(slot, state, false))
+                }
+            };
+            let left = spin.left(budget, self.now);
+            match loot {
+                Some(loot) => return Hunt::Found(loot, left),
+                None if left == 0 && self.candidate.is_none() => {
+                    return Hunt::TimedOut { saw_traffic };
+                }
+                None => {}
+            }
         }
     }
 
-    /// Starts afresh after a visit to slot `index`.
-    pub(super) fn restart(&mut self, index: u16) {
-        (self.skip, self.suspect) = (Some(index), None);
-        // A large team takes longer to leave, and coming back meanwhile would hold it up.
-        let doublings = (self.team.roster.size() | 2).ilog2();
-        (self.next_scan, self.interval) = (0, FIRST_INTERVAL * u64::from(doublings));
+    /// Runs what a hunt has found.
+    pub(super) fn run(&mut self, loot: Loot<'a>) {
+        let start = if self.now == 0 { sync::now() } else { self.now };
+        let parent = loot.run(self.local);
+        self.now = sync::now();
+        self.worked = self.now - start;
+        (self.candidate, self.round, self.next_look, self.stamps) =
+            (None, Round::default(), 0, None);
+        if let Some((slot, state)) = parent {
+            self.consider(slot, state);
+        }
     }
 
-    /// Whether a region is being given time to finish by itself.
-    pub(super) fn has_suspect(&self) -> bool {
-        self.suspect.is_some_and(|(ticket, _)| !self.team.slot(ticket.index).gate.state().is_full())
-    }
-
-    pub(super) fn covers(&self, index: u16) -> bool {
-        self.within
-            .is_none_or(|root| root == index || self.team.ancestors(index).any(|slot| slot == root))
-    }
-
-    /// Spins for a moment, until the bell rings for us or `stop` says so.
-    pub(super) fn listen(&mut self, stop: impl Fn() -> bool) -> Option<Find> {
-        for _ in 0..if TINY { 1 } else { 16 } {
-            let (ticket, seats) = self.team.bell.last();
-            if (ticket, seats) != self.heard {
-                self.heard = (ticket, seats);
-                if self.seat < seats && self.covers(ticket.index) {
-                    self.team.bell.prefetch();
-                    return Some(Find { ticket, uninvited: false });
-                }
+    /// Does what is due at `now`.
+    fn look(&mut self, now: u64, saw_traffic: &mut bool) -> Option<Loot<'a>> {
+        self.now = now;
+        if let Some(Candidate { slot, state: seen, due, is_asked }) = self.candidate {
+            // Only a slot that owes us an answer is watched, as each look may cost its owner a miss.
+            let state = (is_asked || now >= due).then(|| slot.state())?;
+            let is_same = state.stamp() == seen.stamp();
+            let is_silent = is_asked && is_same && state.is_asked();
+            if is_silent && now < due {
+                return None;
             }
-            if stop() {
+            self.candidate = None;
+            let is_worth_it = is_same || is_asked && state.is_open();
+            let loot = is_worth_it.then(|| self.visit(slot, state, is_silent))?;
+            return loot.inspect(|_| self.pause = 0);
+        }
+        if self.next_look == 0 {
+            self.next_look = now + bounded(next_pause(self.pause, false));
+        }
+        // A slot that is in use is probably a cache miss, so the mailbox is read between them.
+        while now >= self.next_look {
+            let Some(slot) = self.next_slot() else {
+                let stamps = std::mem::take(&mut self.round).stamps;
+                let traffic = self.stamps.replace(stamps).is_some_and(|before| before != stamps);
+                *saw_traffic |= traffic;
+                self.pause = bounded(next_pause(self.pause, traffic));
+                self.next_look = now + self.pause + 1;
+                break;
+            };
+            let state = slot.state();
+            self.round.stamps = self.round.stamps.wrapping_add(state.stamp());
+            if state.is_active() {
+                self.consider(slot, state);
                 break;
             }
-            sync::spin_loop();
         }
         None
     }
 
-    /// Does what is due at `now`, for a thread that has been idle since `idle_since`.
-    pub(super) fn look(&mut self, now: u64, idle_since: u64, keen: bool) -> Option<Find> {
-        let since = now - self.yielded_at;
-        if since > 10 * YIELD_EVERY || since.min(now - idle_since) > YIELD_EVERY {
-            self.yielded_at = now;
-            sync::yield_now();
+    /// Makes `slot` the candidate, if it may have work.
+    fn consider(&mut self, slot: &'a Slot, state: State) {
+        let is_root = self.thief.root.is_some_and(|(root, _)| ptr::eq(root, slot));
+        if state.may_have_work() && !is_root {
+            let patience = if state.has_private_items() { slot.patience.load(Relaxed) } else { 0 };
+            let delay = steal_delay(self.is_surplus(), self.worked).max(patience.into());
+            self.candidate =
+                Some(Candidate { slot, state, due: self.now + bounded(delay), is_asked: false });
         }
-        if now < self.next_scan {
-            return None;
-        }
-        let found = self.scan(now);
-        self.next_scan = now + self.interval;
-        let (least, most) = KEEN_INTERVAL;
-        let longest = if keen { (4 * self.grace).clamp(least, most) } else { LONGEST_INTERVAL };
-        self.interval = (2 * self.interval).min(longest);
-        found
     }
 
-    /// Finds a region that asks for us, or else suspects the outermost one that is open.
-    fn scan(&mut self, now: u64) -> Option<Find> {
-        let slots = self.team.used_slots();
-        let skip = self.skip.take();
-        let (mut uses, mut best, mut suspect_lives) = (0u32, None, false);
-        // Searchers start at different slots, so that they spread over equally good regions.
-        let start = usize::from(self.seat).checked_rem(slots.len())?;
-        for index in
-            (start..slots.len()).chain(0..start).filter(|&index| Some(index as u16) != skip)
-        {
-            let state = slots[index].gate.state();
-            uses = uses.wrapping_add(state.uses());
-            if state.is_overdue() && slots[index].terms().depth > 0 && self.team.roster.size() > 2 {
-                // Nested work is being taken, and no bell rings for that.
-                self.interval = FIRST_INTERVAL;
+    fn visit(&mut self, slot: &'a Slot, state: State, is_rescue: bool) -> Option<Loot<'a>> {
+        match self.thief.visit(self.local, slot, state, is_rescue) {
+            Visit::Took(loot) => return Some(loot),
+            Visit::Asked(state) => {
+                let due = self.now + bounded(rescue_delay());
+                self.candidate = Some(Candidate { slot, state, due, is_asked: true });
             }
-            let ticket = Ticket { index: index as u16, generation: state.generation() };
-            if !(state.is_open() || state.is_sealed()) || !self.covers(ticket.index) {
-                continue;
-            }
-            let terms = slots[index].terms();
-            if state.is_open()
-                && !state.is_full()
-                && (state.is_overdue() || self.seat.max(1) < terms.seats)
-            {
-                return Some(Find { ticket, uninvited: false });
-            }
-            if let Some((_, due)) = self.suspect.filter(|(suspect, _)| *suspect == ticket) {
-                if now >= due && state.is_sealed() {
-                    slots[index].gate.mark_sealed_overdue(state);
-                    continue;
-                } else if now >= due {
-                    return Some(Find { ticket, uninvited: true });
-                }
-                suspect_lives = true;
-            }
-            let rank = (state.is_full(), state.is_sealed(), terms.depth);
-            if best.is_none_or(|(best, _, _)| rank < best) {
-                best = Some((rank, ticket, terms.grace));
-            }
-        }
-        if skip.is_none() {
-            self.saw_traffic |= self.uses.replace(uses).is_some_and(|before| before != uses);
-        }
-        if !suspect_lives {
-            let surplus = usize::from(self.seat) >= sync::cpus();
-            let due = now + if surplus { SURPLUS_GRACE } else { 0 };
-            self.grace =
-                best.map_or(self.grace, |(_, _, grace)| (self.grace * 3 / 4).max(grace.into()));
-            self.suspect = best.map(|(_, ticket, grace)| (ticket, due + u64::from(grace)));
+            Visit::Nothing => {}
         }
         None
     }
 
-    /// The scan of a thread about to sleep, after its fence: whether it must stay awake.
-    pub(super) fn work_remains(&self) -> bool {
-        self.team.used_slots().iter().zip(0..).any(|(slot, index)| {
-            let state = slot.gate.state();
-            state.is_preparing() || (state.is_open() && !state.is_full() && self.covers(index))
-        })
+    /// The next slot of the round: any for a helper, and for a waiter only those beneath its root.
+    /// The tree may change during the walk, so this can miss some or stray, but it ends.
+    fn next_slot(&mut self) -> Option<&'a Slot> {
+        let (registry, used) = (self.thief.registry, self.thief.registry.used());
+        let step = Some(self.round.steps).filter(|step| *step < used)?;
+        self.round.steps += 1;
+        let Some((root, awaited)) = self.thief.root else {
+            // Helpers start at different slots, so that they spread over the work.
+            return Some(
+                registry
+                    .slot((SLOTS_PER_WORKER * usize::from(self.local.index.get()) + step) % used),
+            );
+        };
+        let is_top = |slot: &Slot| {
+            ptr::eq(slot, root) || !awaited.is_null() && ptr::eq(slot.origin(), awaited)
+        };
+        self.round.last = match self.round.last {
+            None => std::iter::successors(root.first_child(), |slot| slot.next_sibling())
+                .take(used)
+                .find(|slot| awaited.is_null() || is_top(slot)),
+            Some(last) => last.first_child().or_else(|| {
+                last.lineage()
+                    .take(used)
+                    .take_while(|slot| !is_top(slot))
+                    .find_map(Slot::next_sibling)
+            }),
+        };
+        self.round.last
+    }
+
+    /// The exact search of a thread that has said that it will park, and has fenced. True if it must
+    /// go on hunting instead.
+    pub(super) fn last_look(&mut self) -> bool {
+        let (thief, registry) = (self.thief, self.thief.registry);
+        // A locked slot may be about to have work, of which its owner will not tell us.
+        let is_live =
+            |state: State| (state.is_locked() || state.may_have_work()) && !state.is_forked();
+        let found = (0..registry.used()).map(|index| registry.slot(index)).find_map(|slot| {
+            let locked = slot.lock_if(slot.state(), is_live)?;
+            (locked.state.may_have_work() && thief.may_take(&locked))
+                .then_some((slot, locked.state))
+        });
+        found.inspect(|&(slot, state)| self.consider(slot, state)).is_some()
     }
 }

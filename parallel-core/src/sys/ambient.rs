@@ -13,11 +13,23 @@ pub(crate) struct Ambient {
 impl Ambient {
     #[inline]
     pub(crate) fn capture() -> Self {
+        Self::with(FloatMode::current())
+    }
+
+    #[inline(always)]
+    fn with(float_mode: FloatMode) -> Self {
         Self {
-            float_mode: FloatMode::current(),
+            float_mode,
             #[cfg(feature = "tracing")]
             trace: (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current()),
         }
+    }
+
+    /// For a join within the one that captured `self`. Reading the floating-point mode again would
+    /// take longer than the whole join.
+    #[inline(always)]
+    pub(crate) fn nested(&self) -> Self {
+        Self::with(self.float_mode)
     }
 
     /// Runs `f` as if on the capturing thread.

@@ -3,6 +3,7 @@
 //! The models compile the other files as they ship, with another file in place of this one.
 
 pub(crate) use crate::sys::os::Thread;
+pub(crate) use crate::sys::os::{barrier as heavy_fence, has_barrier as has_heavy_fence};
 pub(crate) use std::hint::spin_loop;
 pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence,
@@ -13,7 +14,7 @@ pub(crate) use std::thread::yield_now;
 /// Whether tables and fan-outs are shrunk so that a few threads reach every path.
 pub(crate) const TINY: bool = false;
 
-/// Orders a preceding sequentially consistent read-modify-write before later loads.
+/// Orders a preceding read-modify-write before later loads.
 #[inline]
 pub(crate) fn fence_after_rmw() {
     use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
@@ -23,6 +24,11 @@ pub(crate) fn fence_after_rmw() {
     } else {
         fence(SeqCst);
     }
+}
+
+/// Sleeps for a moment, which lets even a thread of lower priority run.
+pub(crate) fn nap() {
+    std::thread::sleep(std::time::Duration::from_micros(20));
 }
 
 /// Nanoseconds on a monotonic clock.

@@ -1,6 +1,7 @@
 //! Platform code: threads that can be joined, processor masks, loaded libraries, fork, the
 //! clock and the floating-point mode.
 
+mod barrier;
 mod cache;
 mod float;
 
@@ -23,6 +24,9 @@ cfg_if::cfg_if! {
     }
 }
 
+#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+pub(crate) use barrier::register_barrier;
+pub(crate) use barrier::{barrier, has_barrier};
 pub use cache::prefetch;
 pub(crate) use float::FloatMode;
 pub(crate) use platform::Thread;

@@ -1,0 +1,280 @@
+//! Whether a loop is worth sharing, from how it went before.
+//!
+//! Sharing costs cache misses that no formula predicts. So a short loop now and then tries the way
+//! that it is not using, for a few runs, and keeps the faster.
+
+use super::blocks::{Pace, cuts};
+use super::tuning::*;
+use super::waiting::spin_budget;
+use super::{hint, hint_flag, hint_size, scale};
+
+/// What is known of one loop, at about one length and one thread count.
+#[derive(Clone, Copy, Default, Debug, PartialEq)]
+pub(crate) struct Profile {
+    /// The time on one thread, leaning to recent peaks. 0 if unknown.
+    work: u32,
+    /// The most that it has been, fading slowly.
+    worst: u32,
+    /// The time of a run in the present way, and in the other.
+    present: u32,
+    other: u32,
+    /// Runs left until a trial begins or ends.
+    left: u32,
+    /// See [`cuts`].
+    cuts: u8,
+    is_alone: bool,
+    is_trial: bool,
+    /// How often a team has stalled since the last trial, up to 2.
+    stalls: u8,
+}
+
+/// How one run went.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    /// From the call to its return.
+    pub(crate) time: u64,
+    /// The part of that spent on gathering threads and parting from them.
+    pub(crate) overhead: u64,
+    /// What the work would have taken on one thread.
+    pub(crate) work: u64,
+    pub(crate) was_shared: bool,
+}
+
+/// The work of a loop of `len` items that took `time` on up to `threads` threads, of which the
+/// caller ran `own` items in `busy`.
+pub(crate) fn estimate(len: usize, own: usize, busy: u64, time: u64, threads: usize) -> u64 {
+    let most = time.saturating_mul(threads as u64);
+    // Items may differ. But in a short loop the others' time is mostly that of the hand-off.
+    let least = if time > ALWAYS_SHARED { time } else { 0 };
+    scale(busy, len as u64, own as u64).clamp(least.min(most), most)
+}
+
+/// Tells lengths apart when they differ by over a fifth or so.
+#[inline]
+pub(crate) fn size_class(len: usize) -> u64 {
+    let shift = (len | 4).ilog2() - 2;
+    u64::from(shift) << 3 | (len >> shift) as u64
+}
+
+/// Whether to time a thread's `call`th short loop. The golden ratio keeps this out of step with
+/// any cycle of loops.
+#[inline]
+pub(crate) fn is_sampled(call: u32) -> bool {
+    hint_flag(call.wrapping_mul(0x9e37_79b9) < u32::MAX / SAMPLED)
+}
+
+fn narrow(time: u64) -> u32 {
+    time.clamp(1, u32::MAX.into()) as u32
+}
+
+impl Profile {
+    #[inline]
+    fn work(&self) -> u64 {
+        self.work.into()
+    }
+
+    /// Whether to invite helpers that are awake.
+    #[inline]
+    pub(crate) fn shares(&self) -> bool {
+        hint_flag(!self.is_alone)
+    }
+
+    /// Whether every run should be timed.
+    #[inline]
+    pub(crate) fn is_learning(&self) -> bool {
+        hint_flag(self.is_trial)
+    }
+
+    /// Whether a run may be long, so that it should not begin without help.
+    fn may_be_long(&self) -> bool {
+        self.work == 0 || self.work() > WORTH_WAKING || u64::from(self.worst) > STALL
+    }
+
+    /// Whether to wake a helper, `gap` after the last loop that found none awake. One that would
+    /// still be spinning at the next loop is worth it.
+    pub(crate) fn wakes(&self, gap: u64) -> bool {
+        hint_flag(self.may_be_long() || gap < self.spin_budget())
+    }
+
+    /// Whether to gather a team, `gap` after the last loop.
+    pub(crate) fn gathers(&self, gap: u64) -> bool {
+        hint_flag(self.stalls < 2 && (self.may_be_long() || !self.is_alone && gap < 16 * STALL))
+    }
+
+    /// How long a helper that is woken for this loop should wait for the next.
+    pub(crate) fn spin_budget(&self) -> u64 {
+        spin_budget(0, if self.is_alone { 0 } else { self.work() / 2 })
+    }
+
+    /// How long a run alone may take before it should get help.
+    #[inline]
+    pub(crate) fn patience(&self) -> u64 {
+        hint(2 * self.work() + WORK_PER_THREAD)
+    }
+
+    /// The same, where help must be fetched: cheaply only from a team that is still spinning, `gap`
+    /// after the last loop.
+    pub(crate) fn cold_patience(&self, is_team: bool, gap: u64) -> u64 {
+        self.patience().max(if is_team && gap < 16 * STALL { 0 } else { WORTH_WAKING / 2 })
+    }
+
+    /// How many threads to plan for. More than `cpus` only pay if bodies block.
+    pub(crate) fn threads(&self, cpus: usize) -> usize {
+        hint_size(match self.work() {
+            0 => cpus,
+            work => ((work / WORK_PER_THREAD) as usize).min(cpus).max(2),
+        })
+    }
+
+    /// The blocks to start with.
+    #[inline]
+    pub(crate) fn pace(&self, len: usize, threads: usize) -> Pace {
+        match self.work() {
+            0 => Pace::new(len, cuts(0, 0, threads), true).cautious(),
+            work => Pace::new(len, self.cuts, work > 4 * ALWAYS_SHARED * threads as u64),
+        }
+    }
+
+    /// Learns from a run on up to `threads` threads. One that was `sampled` stands for many.
+    pub(crate) fn record(&mut self, run: Run, sampled: bool, threads: usize) {
+        let runs = if sampled { SAMPLED } else { 1 };
+        let (work, time) = (narrow(run.work), narrow(run.time));
+        let was_long = self.work() > ALWAYS_SHARED || self.work == 0;
+        // The first run may have waited for threads to start, and for cold caches.
+        if self.work > 0 {
+            let faded = u64::from(self.worst) * (MEMORY - u64::from(runs)) / MEMORY;
+            self.worst = work.max(faded as u32);
+        }
+        self.work = match run.was_shared {
+            true => work.max(self.work - self.work / 8),
+            false => typical(if self.work == 0 { work } else { self.work }, work),
+        };
+        self.cuts = cuts(self.work(), self.worst.into(), threads);
+        self.left = self.left.saturating_sub(runs);
+
+        if run.overhead > STALL.max(2 * self.work()) && self.work > 0 {
+            // Once may be chance. Then do without, for long enough that trying again costs little.
+            self.stalls = (self.stalls + 1).min(2);
+            self.left = narrow(32 * run.overhead / self.work().max(WORK_PER_THREAD));
+        } else if self.stalls > 0 && self.left == 0 {
+            (self.stalls, self.left) = (self.stalls - 1, BETWEEN_TRIALS / 8);
+        }
+        if self.work() > ALWAYS_SHARED {
+            (self.is_alone, self.is_trial, self.present) = (false, false, time);
+        } else if self.stalls < 2 {
+            if run.was_shared != self.is_alone {
+                self.present = typical(self.present, time);
+            }
+            let was_helped = run.was_shared && self.is_alone && !self.is_trial;
+            if self.left == 0 || was_long || was_helped {
+                self.turn();
+            }
+        }
+    }
+
+    /// Begins or ends a trial.
+    fn turn(&mut self) {
+        let is_tiny = self.is_alone && self.work() < WORK_PER_THREAD / 2;
+        let has_won = self.is_trial && self.present < self.other;
+        if is_tiny || has_won {
+            (self.is_trial, self.left) = (false, BETWEEN_TRIALS);
+            return;
+        }
+        (self.is_alone, self.is_trial) = (!self.is_alone, !self.is_trial);
+        (self.present, self.other) = (self.other, self.present);
+        self.left = if self.is_trial { TRIAL } else { BETWEEN_TRIALS };
+        if self.is_trial {
+            self.present = u32::MAX;
+        }
+    }
+
+    /// The profile as words, for a cache to store.
+    pub(crate) fn to_words(self) -> [u32; 6] {
+        let flags = [self.cuts, self.is_alone.into(), self.is_trial.into(), self.stalls];
+        [u32::from_le_bytes(flags), self.work, self.worst, self.present, self.other, self.left]
+    }
+
+    /// Any words give a usable profile.
+    #[inline]
+    pub(crate) fn from_words([flags, work, worst, present, other, left]: [u32; 6]) -> Self {
+        let [cuts, alone, trial, stalls] = flags.to_le_bytes();
+        let (is_alone, is_trial, stalls) = (alone != 0, trial != 0, stalls & 3);
+        Self { work, worst, present, other, left, cuts, is_alone, is_trial, stalls }
+    }
+}
+
+/// Follows a fall at once and a rise slowly, since an interrupt only ever adds time.
+fn typical(before: u32, time: u32) -> u32 {
+    time.min(before.saturating_add(time.min(before) / 4 + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs a loop that takes `alone` or `shared`, and counts the runs that were shared.
+    fn simulate(profile: &mut Profile, alone: u64, shared: u64, runs: usize) -> usize {
+        let mut run = || {
+            let was_shared = profile.shares();
+            let time = if was_shared { shared } else { alone };
+            profile.record(Run { time, overhead: 0, work: alone, was_shared }, false, 2);
+            was_shared
+        };
+        (0..runs).filter(|_| run()).count()
+    }
+
+    #[test]
+    fn a_loop_settles_on_the_faster_way_and_follows_a_change() {
+        let profile = &mut Profile::default();
+        assert!(simulate(profile, 4_000, 2_500, 5_000) > 4_900);
+        assert!(simulate(profile, 4_000, 6_000, 5_000) < 600);
+        assert!(simulate(profile, 4_000, 2_500, 5_000) > 4_300);
+    }
+
+    #[test]
+    fn a_tiny_loop_is_shared_once_and_a_long_one_always() {
+        assert_eq!(simulate(&mut Profile::default(), 50, 500, 5_000), 1);
+        assert_eq!(simulate(&mut Profile::default(), 100_000, 200_000, 5_000), 5_000);
+    }
+
+    #[test]
+    fn a_surprise_is_remembered_for_long_and_then_forgotten() {
+        let profile = &mut Profile::default();
+        simulate(profile, 50, 500, 100);
+        let (usual, sparse) = (profile.cuts, 1_000_000);
+        assert!(!profile.wakes(sparse) && profile.wakes(100));
+        let work = 50_000_000;
+        profile.record(Run { time: work, overhead: 0, work, was_shared: true }, false, 2);
+        simulate(profile, 50, 500, 3_000);
+        assert!(!profile.shares() && profile.cuts > usual + 3 && profile.wakes(sparse));
+        simulate(profile, 50, 500, 30_000);
+        assert!(profile.cuts == usual && !profile.wakes(sparse));
+    }
+
+    #[test]
+    fn a_team_that_stalls_twice_is_left_alone_for_a_while() {
+        let profile = &mut Profile::default();
+        let run = |overhead, was_shared| Run { time: 0, overhead, work: 400_000, was_shared };
+        profile.record(run(4_000_000, true), false, 2);
+        assert!(profile.gathers(0));
+        profile.record(run(4_000_000, true), false, 2);
+        let pause = (0..).take_while(|_| {
+            profile.record(run(0, false), false, 2);
+            !profile.gathers(0)
+        });
+        assert!((100..1000).contains(&pause.count()));
+    }
+
+    #[test]
+    fn any_words_are_a_profile_that_can_be_used() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut number = || rng.u64(..) >> rng.u32(..64);
+        for _ in 0..10_000 {
+            let mut profile = Profile::from_words([0; 6].map(|_| number() as u32));
+            assert!(profile.pace(number() as usize, 64).block() > 0);
+            let (time, overhead, work) = (number(), number() >> 8, number());
+            profile.record(Run { time, overhead, work, was_shared: time % 2 == 0 }, true, 4096);
+            assert_eq!(Profile::from_words(profile.to_words()), profile);
+        }
+    }
+}

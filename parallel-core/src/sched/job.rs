@@ -1,0 +1,108 @@
+//! The second half of a `join`, as it waits on its owner's stack.
+
+use crate::sys::ambient::Ambient;
+use crate::sys::sync::{Alive, AtomicU32, UnsafeCell};
+use crate::sys::unwind::{self, Payload};
+use std::cell::Cell;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How far a job has come. It only changes under the lock of the owner's slot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Private,
+    Public,
+    Stolen,
+    /// The thief has stored the result.
+    Done,
+}
+
+/// The part of a job that does not depend on its closure. The jobs of a slot form a list.
+pub(super) struct Job {
+    pub(super) older: *const Job,
+    /// Set, under the lock, while the job is public.
+    pub(super) newer: Cell<*const Job>,
+    stage: AtomicU32,
+    run: unsafe fn(*const Job),
+    ambient: Ambient,
+    alive: Alive,
+}
+
+impl Job {
+    #[inline(always)]
+    pub(super) fn stage(&self) -> Stage {
+        self.alive.check();
+        match self.stage.load(Relaxed) {
+            0 => Stage::Private,
+            1 => Stage::Public,
+            2 => Stage::Stolen,
+            _ => Stage::Done,
+        }
+    }
+
+    pub(super) fn set_stage(&self, stage: Stage) {
+        self.alive.check();
+        self.stage.store(stage as u32, Relaxed);
+    }
+
+    /// Runs the closure and stores its result. Never unwinds.
+    ///
+    /// # Safety
+    ///
+    /// The caller has stolen `job`, and has not run it yet.
+    pub(super) unsafe fn run(job: *const Job) {
+        // SAFETY: the owner waits until the job is done (invariant 4), and `run` suits its type.
+        unsafe { (*job).ambient.enter(|| ((*job).run)(job)) }
+    }
+}
+
+/// A job with its closure, and then its result. It drops neither.
+#[repr(C)]
+pub(super) struct StackJob<F, R> {
+    pub(super) job: Job,
+    closure: UnsafeCell<ManuallyDrop<F>>,
+    result: UnsafeCell<MaybeUninit<Result<R, Payload>>>,
+}
+
+impl<F: FnOnce() -> R + Send, R: Send> StackJob<F, R> {
+    #[inline(always)]
+    pub(super) fn new(closure: F, older: Option<&Job>) -> Self {
+        let job = Job {
+            older: older.map_or(ptr::null(), ptr::from_ref),
+            newer: Cell::new(ptr::null()),
+            stage: AtomicU32::new(Stage::Private as u32),
+            run: Self::run,
+            ambient: older.map_or_else(Ambient::capture, |older| older.ambient.nested()),
+            alive: Alive::new(),
+        };
+        let closure = UnsafeCell::new(ManuallyDrop::new(closure));
+        Self { job, closure, result: UnsafeCell::new(MaybeUninit::uninit()) }
+    }
+
+    unsafe fn run(job: *const Job) {
+        // SAFETY: `job` points to a whole `Self`, which the thief has to itself until it is done.
+        unsafe {
+            let this = &*job.cast::<Self>();
+            let result = unwind::catch(this.take_closure());
+            this.result.with_mut(|place| place.write(MaybeUninit::new(result)));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller has popped or stolen the job, and calls this once.
+    #[inline(always)]
+    pub(super) unsafe fn take_closure(&self) -> F {
+        // SAFETY: passed on from the caller.
+        self.closure.with_mut(|closure| unsafe { ManuallyDrop::take(&mut *closure) })
+    }
+
+    /// # Safety
+    ///
+    /// The job is done, the caller has taken the slot's lock since, and calls this once.
+    pub(super) unsafe fn take_result(&self) -> Result<R, Payload> {
+        // SAFETY: passed on from the caller.
+        self.result.with_mut(|result| unsafe { result.read().assume_init() })
+    }
+}

@@ -1,0 +1,195 @@
+//! The thief's side: asking for work, taking it, and running it in a slot of its own.
+
+use super::cap::{Cap, Permits};
+use super::context::{Frame, Local};
+use super::idle::Epoch;
+use super::job::Job;
+use super::part::Block;
+use super::region::{Region, finish};
+use super::registry::Registry;
+use super::scope::{self, Task};
+use super::slot::{Locked, Slot};
+use super::state::State;
+use crate::policy::blocks::Pace;
+use crate::policy::waiting::eager_joins;
+use crate::sys::sync;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// A thread that looks for work, and what it may take.
+#[derive(Clone, Copy)]
+pub(super) struct Thief<'a> {
+    pub(super) registry: &'a Registry,
+    pub(super) epoch: Epoch,
+    /// For a waiter, the slot beneath which it helps: with the work of this stolen job or, if
+    /// that is null, of all the slot's children.
+    pub(super) root: Option<(&'a Slot, *const Job)>,
+    /// The innermost cap under which it counts already.
+    held: Option<&'a Cap<'a>>,
+}
+
+/// What came of a visit to a slot.
+pub(super) enum Visit<'a> {
+    Took(Loot<'a>),
+    /// Its work is private, and has been asked for.
+    Asked(State),
+    Nothing,
+}
+
+/// Stolen work, in the thief's new slot. Others wait for it, so it must be run.
+#[must_use]
+pub(super) struct Loot<'a> {
+    slot: &'a Slot,
+    region: &'a Region<'a>,
+    permits: Permits<'a>,
+    first: First,
+}
+
+/// What the thief starts on. The rest of the loot is public, for other thieves.
+enum First {
+    Job(*const Job),
+    Block(Option<Block>, Pace),
+    Task(Option<Task>),
+}
+
+impl<'a> Thief<'a> {
+    pub(super) fn helper(registry: &'a Registry, epoch: Epoch) -> Self {
+        Self { registry, epoch, root: None, held: None }
+    }
+
+    pub(super) fn waiter(frame: &Frame<'a>, root: &'a Slot, awaited: *const Job) -> Self {
+        Self {
+            registry: frame.registry,
+            epoch: frame.epoch,
+            root: Some((root, awaited)),
+            held: frame.cap,
+        }
+    }
+
+    /// Whether the work of a slot is for this thief (invariant 8).
+    pub(super) fn may_take(&self, victim: &Locked<'a>) -> bool {
+        let frame = &victim.region().frame;
+        let is_ours = match self.root {
+            None => frame.epoch.is(self.epoch) && frame.make_pool.is_some(),
+            Some((root, awaited)) => victim.slot.lineage().any(|slot| {
+                slot.parent().is_some_and(|parent| ptr::eq(parent, root))
+                    && (awaited.is_null() || ptr::eq(slot.origin(), awaited))
+            }),
+        };
+        is_ours && Permits::needed(frame.cap, self.held).are_free()
+    }
+
+    /// Steals from `slot`, or asks it for work, if its state still has the stamp of `seen`. If
+    /// `is_rescue`, this thief has asked already, in vain, and left the slot in that state.
+    pub(super) fn visit(
+        &self,
+        local: &Local,
+        slot: &'a Slot,
+        seen: State,
+        is_rescue: bool,
+    ) -> Visit<'a> {
+        // After this, the owner's earlier pushes, pops and claims can be seen, and its later ones
+        // see the request (invariant 5).
+        let has_fenced = is_rescue
+            && if seen.is_fenced() { (sync::fence(SeqCst), true).1 } else { sync::heavy_fence() };
+        let is_same = |state: State| state.stamp() == seen.stamp() && state.may_have_work();
+        let Some(mut victim) = slot.lock_if(seen, is_same).filter(|victim| self.may_take(victim))
+        else {
+            return Visit::Nothing;
+        };
+        if has_fenced && victim.state.is_asked() {
+            // SAFETY: the stamp is unchanged, so the request has stood since before the fence.
+            unsafe { victim.publish() };
+        }
+        if victim.has_public_work() {
+            return self.steal(local, victim).map_or(Visit::Nothing, Visit::Took);
+        }
+        if !victim.state.is_private() {
+            return Visit::Nothing;
+        }
+        if victim.state.has_private_items() && !victim.state.is_asked() {
+            victim.region().asked_at.store(sync::now(), Relaxed);
+        }
+        victim.state = victim.state.asked();
+        Visit::Asked(victim.unlocked())
+    }
+
+    /// Takes the oldest of the victim's public work: items or tasks, and else a job.
+    fn steal(&self, local: &Local, mut victim: Locked<'a>) -> Option<Loot<'a>> {
+        let region = victim.region();
+        let permits = Permits::needed(region.frame.cap, self.held).take();
+        let permits =
+            permits.map_err(|some| some.give_back().then(|| region.wake(victim.slot))).ok()?;
+        // SAFETY: the new slot becomes a child of one of the region's, and so keeps that in use.
+        let mut own = unsafe { self.registry.acquire(local, region) };
+        let (cut, workers) = victim.split();
+        let is_planned = victim.work().workers.len() > 1;
+        if is_planned {
+            victim.work().workers.end = workers.start;
+        }
+        let eager = eager_joins(region.frame.threads);
+        (own.work().workers, own.work().eager, victim.work().eager) = (workers, eager, eager);
+
+        let mut parent = victim.slot;
+        let first = if let Some(body) = region.body.as_ref().filter(|_| victim.has_public_items()) {
+            let items = body.steal(&mut victim, cut);
+            let pace = if is_planned { body.pace } else { body.pace.narrowed(items.len()) };
+            (own.work().start, own.work().items) = (items.start, items);
+            First::Block(body.claim(region, &mut own, &pace), pace)
+        } else if victim.work().has_tasks {
+            // Thieves of tasks are siblings, or each steal would make the tree deeper.
+            parent = scope::root(region, victim.slot);
+            First::Task(scope::steal(&mut victim, &mut own))
+        } else {
+            First::Job(victim.steal_job().expect("the slot has public work"))
+        };
+        let origin = if let First::Job(job) = first { job } else { ptr::null() };
+        match ptr::eq(parent, victim.slot) {
+            true => victim.adopt(&own, origin),
+            false => parent.lock().adopt(&own, origin),
+        }
+        if victim.state.is_private() && !victim.has_public_work() {
+            victim.state = victim.state.asked();
+        }
+
+        let (slot, invitee, state) = (victim.slot, region.invitee(&mut victim), victim.unlocked());
+        drop(victim);
+        region.invite(invitee, slot, state);
+        let slot = own.slot;
+        region.announce(own);
+        if state.may_have_work() {
+            // Only the first of a slot's work is announced, so each thief fetches the next.
+            region.wake(parent);
+        }
+        Some(Loot { slot, region, permits, first })
+    }
+}
+
+impl<'a> Loot<'a> {
+    /// Returns the slot that the thief reported to, as it left it.
+    pub(super) fn run(self, local: &Local) -> Option<(&'a Slot, State)> {
+        let Self { slot, region, permits, first } = self;
+        let mut locked = region.ambient.enter(|| {
+            region.work(local, slot, || match (first, &region.body) {
+                // SAFETY: we have stolen the job.
+                (First::Job(job), _) => unsafe { Job::run(job) },
+                (First::Block(block, pace), Some(body)) => {
+                    _ = body.drain(region, slot, block, pace)
+                }
+                (First::Block(..), None) => unreachable!("a scope has no items"),
+                (First::Task(task), _) => scope::drain(region, slot, task),
+            })
+        });
+        if permits.give_back() {
+            region.wake(slot);
+        }
+        region.alive.check();
+        if slot.first_child().is_none() {
+            return finish(locked);
+        }
+        // Waiting for our own thieves would keep this thread from other work.
+        locked.work().is_orphan = true;
+        locked.state = locked.state.made_public();
+        None
+    }
+}
