@@ -85,27 +85,18 @@ impl Drop for Workers {
     }
 }
 
-/// Lends a whole team for one loop, as OpenMP does. Its threads have the seats from `FIRST` on,
-/// `STEP` apart.
-pub struct Team<const FIRST: usize, const STEP: usize>;
+/// Lends a whole team for one loop, as OpenMP does.
+pub struct System;
 
-/// The usual seats.
-pub type System = Team<1, 1>;
-/// One seat for all, which puts them in one group and so on one porch.
-pub type OnePorch = Team<1, 0>;
-/// Seats beyond the last porch, which go straight to the gate as a real team's first group does.
-pub type NoPorch = Team<3, 1>;
-
-impl<const FIRST: usize, const STEP: usize> Backend for Team<FIRST, STEP> {
+impl Backend for System {
     const NAME: &str = "system";
     const LENDING: Lending = Lending::Team;
 
     fn team(threads: usize, lead: &mut dyn FnMut(), help: &(dyn Fn(usize) + Sync)) {
         // SAFETY: only the lifetime changes, and every thread is joined below.
         let help: &'static (dyn Fn(usize) + Sync) = unsafe { std::mem::transmute(help) };
-        let team: Vec<_> = (0..threads - 1)
-            .map(|member| loom::thread::spawn(move || help(FIRST + STEP * member)))
-            .collect();
+        let team: Vec<_> =
+            (1..threads).map(|member| loom::thread::spawn(move || help(member))).collect();
         lead();
         team.into_iter().for_each(|thread| thread.join().unwrap());
     }

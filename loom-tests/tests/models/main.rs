@@ -10,6 +10,7 @@
 mod backends;
 mod hand_off;
 mod harness;
+mod joins;
 mod names;
 mod regions;
 mod tasks;

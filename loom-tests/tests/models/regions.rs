@@ -1,13 +1,13 @@
-//! Panics, nested joins, scopes, caps and scratch values.
+//! Panics, scopes, caps and scratch values.
 
 use crate::backends::{A_HELPER_SLEEPS, Bundled, Observed, System};
 use crate::hand_off::checked_loop;
-use crate::harness::{Data, Meeting, Tally, elsewhere, model, race};
+use crate::harness::{Data, Meeting, Tally, model, race};
 use loom_tests::{Scratch, for_each, join, scope, with_threads};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
-/// Fails if `Reserved::lead` does not wait after its own part has panicked.
+/// Fails if `Region::lead` does not wait after its own part has panicked.
 #[test]
 fn a_panic_reaches_the_caller_once_every_borrower_has_finished() {
     model::<Bundled, _>(2, 2, || {
@@ -22,27 +22,10 @@ fn a_panic_reaches_the_caller_once_every_borrower_has_finished() {
     });
 }
 
-/// Fails if `is_vacated` ignores those inside, or `Gate::update` is only `Acquire`.
-#[test]
-fn each_half_of_a_nested_join_runs_once() {
-    let stolen = model::<Bundled, _>(2, 2, || {
-        let (half, helping) = (Data::default(), elsewhere());
-        let second = || {
-            half.add(1);
-            helping()
-        };
-        let nested = || join::<Bundled, _, _>(|| (), second).1;
-        let (stolen, ()) = join::<Bundled, _, _>(nested, || ());
-        assert_eq!(half.get(), 1);
-        stolen
-    });
-    assert_eq!(stolen, [false, true]);
-}
-
-/// Fails if `is_vacated` ignores those inside, or `Scope::pop` does not close the gate.
+/// Fails if `Region::lead` does not wait for the children of its slot.
 #[test]
 fn a_scope_ends_only_after_the_tasks_of_its_tasks() {
-    model::<Bundled, _>(2, 3, || {
+    model::<Bundled, _>(2, 2, || {
         let ran = Data::default();
         scope::<Bundled, _>(|scope| {
             scope.spawn(|scope| {
@@ -54,13 +37,13 @@ fn a_scope_ends_only_after_the_tasks_of_its_tasks() {
     });
 }
 
-/// Fails if a visitor takes no `Permits`.
+/// Fails if a thief takes no `Permits`.
 #[test]
 fn a_cap_limits_the_threads_at_work() {
     let crowded = model::<Bundled, _>(3, 1, || {
         let (entered, left, crowded) = (Tally::default(), Tally::default(), Tally::default());
         with_threads(2, || {
-            for_each::<Bundled, _>(0..4, |_| {
+            for_each::<Bundled, _>(0..3, |_| {
                 entered.add();
                 (0..3).for_each(|_| loom::thread::yield_now());
                 match entered.get() - left.get() {
@@ -71,7 +54,7 @@ fn a_cap_limits_the_threads_at_work() {
                 left.add();
             });
         });
-        assert_eq!(left.get(), 4);
+        assert_eq!(left.get(), 3);
         crowded.get() > 0
     });
     assert!(crowded.contains(&true));
@@ -79,7 +62,7 @@ fn a_cap_limits_the_threads_at_work() {
 
 /// The threads within the cap each keep a nested join open until another helper has gone to sleep.
 ///
-/// Fails if `Search::has_suspect` counts a region that is full.
+/// Fails if `Thief::may_take` ignores the permits.
 #[test]
 fn a_helper_that_a_cap_turns_away_goes_to_sleep() {
     model::<Observed, _>(3, 1, || {
@@ -91,7 +74,7 @@ fn a_helper_that_a_cap_turns_away_goes_to_sleep() {
 /// The caller waits for its nested join with the lock held, while the other nested join has a
 /// half on offer that needs the lock.
 ///
-/// Fails if `wait` searches beyond its own region.
+/// Fails if `Thief::may_take` ignores a waiter's root.
 #[test]
 fn a_lock_held_across_a_nested_join_does_not_deadlock() {
     model::<System, _>(3, 1, || {

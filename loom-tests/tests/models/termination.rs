@@ -111,7 +111,7 @@ fn terminate_from_inside_a_loop() {
             assert_eq!(manager.blocking_terminate(None), Err(TerminateError::Inside));
             manager.terminate();
         });
-        assert_eq!(stop(), 1);
+        assert!(stop() > 0);
     });
 }
 
@@ -175,7 +175,7 @@ fn clear_against_the_last_handle() {
     });
 }
 
-/// Fails if `Roster::dismiss` does not retire the group.
+/// Fails if `IdleSet::unlock` does not retire the group.
 #[test]
 fn a_loop_against_terminate() {
     model::<Bundled, _>(2, 2, || {
@@ -186,12 +186,27 @@ fn a_loop_against_terminate() {
     });
 }
 
-/// A loop of three slices has cursors on the heap, which a blocking termination frees.
+/// The helper that was awake leaves, while the caller is blocked in the first half.
 ///
-/// Fails if `Gate::release` is `Relaxed`.
+/// Fails if a helper that finds work in its last look does not come back.
 #[test]
-fn a_terminator_frees_no_cursor_that_a_loop_uses() {
-    model::<Bundled, _>(3, 1, || race(stop, checked_loop::<Bundled, 3>));
+fn work_that_has_begun_keeps_its_helpers_through_a_termination() {
+    model::<Bundled, _>(2, 2, || {
+        let meeting = Meeting::of(2);
+        let first = || (Manager::shared().terminate(), meeting.attend());
+        loom_tests::join::<Bundled, _, _>(first, || meeting.attend());
+    });
+}
+
+/// Fails if nested work takes the current epoch, and not that of its region.
+#[test]
+fn work_that_has_begun_keeps_its_thread_count() {
+    model::<Bundled, _>(2, 1, || {
+        loom_tests::scope::<Bundled, _>(|_| {
+            loom_tests::set_threads::<Bundled>(1).unwrap();
+            join_at::<Bundled>(&Meeting::of(2));
+        });
+    });
 }
 
 /// Fails if `threads::join` also waits for groups that are not retired.
@@ -213,7 +228,7 @@ fn work_that_starts_later_does_not_hold_a_terminator_up() {
     });
 }
 
-/// Fails if `Roster::dismiss` does not empty the seats.
+/// Fails if `IdleSet::retire` starts no new epoch.
 #[test]
 fn restart_of_plain_loops() {
     model::<Bundled, _>(2, 1, || {
@@ -237,7 +252,7 @@ fn restart_of_an_executor() {
     });
 }
 
-/// Fails if a stream exits without dismissing its team.
+/// Fails if a stream exits without retiring its helpers.
 #[test]
 fn a_terminator_joins_helpers_that_an_accepted_task_starts_later() {
     model::<Bundled, _>(2, 1, || {

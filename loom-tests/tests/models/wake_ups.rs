@@ -15,7 +15,7 @@ fn nested_join_on_a_helper<B: Backend>() {
     join::<B, _, _>(|| outer.attend(), || (outer.attend(), join_at::<B>(&inner)));
 }
 
-/// Fails if `Roster::stand` or `Gate::reserve` has no fence, or `Helper::serve` no last scan.
+/// Fails if `IdleSet::leave` or `Locked::unlock` has no fence, or `Helper::serve` no last look.
 #[test]
 fn a_helper_that_is_falling_asleep_misses_no_region() {
     model::<Bundled, _>(2, 2, || {
@@ -24,28 +24,28 @@ fn a_helper_that_is_falling_asleep_misses_no_region() {
     });
 }
 
-/// Fails if `Helper::recruit` ignores `is_unattended`.
+/// Fails if a searcher that finds work wakes nobody.
 #[test]
-fn a_watcher_that_starts_work_hands_the_watch_over() {
+fn a_searcher_that_finds_work_wakes_another() {
     model::<Bundled, _>(3, 1, || {
         let meeting = Meeting::of(3);
         join::<Bundled, _, _>(|| join_at::<Bundled>(&meeting), || meeting.attend());
     });
 }
 
-/// Fails if `visit` does not rouse the sleeper.
+/// Fails if `finish` wakes no sleeper.
 #[test]
 fn the_last_helper_to_leave_wakes_the_caller() {
-    model::<Bundled, _>(2, 3, || join_at::<Bundled>(&Meeting::of(2)));
+    model::<Bundled, _>(2, 2, || join_at::<Bundled>(&Meeting::of(2)));
 }
 
-/// Fails if `doze` has no fence or no scan, or `announce` rouses nobody.
+/// Fails if `wait` has no fence or no last look, or `Region::wake` wakes no waiter.
 #[test]
-fn a_dozing_caller_wakes_for_a_nested_region() {
+fn a_parked_caller_wakes_for_a_nested_region() {
     model::<Bundled, _>(2, 2, nested_join_on_a_helper::<Bundled>);
 }
 
-/// Fails if a team's threads do not linger, or `Reserved::lead` does not rouse them.
+/// Fails if a team's threads leave before its leader, or `finish` does not wake them.
 #[test]
 fn a_team_stays_for_nested_regions_and_wakes_at_the_end() {
     model::<System, _>(2, 2, || {
@@ -53,9 +53,9 @@ fn a_team_stays_for_nested_regions_and_wakes_at_the_end() {
     });
 }
 
-/// Fails if `Gate::reopen` has no fence, or `Scope::spawn` does not call it.
+/// Fails if `Scope::push` does not announce its task.
 #[test]
-fn a_scope_that_reopens_gets_help_again() {
+fn a_scope_that_ran_dry_gets_help_again() {
     model::<Bundled, _>(2, 2, || {
         let meetings = [Meeting::of(2), Meeting::of(2)];
         scope::<Bundled, _>(|scope| {

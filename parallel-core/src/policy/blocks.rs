@@ -83,7 +83,7 @@ pub(crate) fn search_step(next: usize, threads: usize) -> usize {
     hint_size((next >> ((threads | 1).ilog2() + 1)) + 1)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(parallel_model)))]
 mod tests {
     use super::*;
 

@@ -208,7 +208,7 @@ fn typical(before: u32, time: u32) -> u32 {
     time.min(before.saturating_add(time.min(before) / 4 + 1))
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(parallel_model)))]
 mod tests {
     use super::*;
 

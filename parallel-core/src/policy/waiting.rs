@@ -48,7 +48,7 @@ pub(crate) fn eager_joins(threads: usize) -> u8 {
     hint(u64::from((threads | 1).ilog2()) + 3) as u8
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(parallel_model)))]
 mod tests {
     use super::*;
 

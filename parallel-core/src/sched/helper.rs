@@ -13,7 +13,7 @@ use crate::sys::{fork, sync};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A helper that counts as awake.
+/// A turn at helping, from when it is sent for until it gives its thread back.
 struct Helper {
     /// `None` for the shared registry.
     registry: Option<Arc<Registry>>,
@@ -29,7 +29,7 @@ struct Helper {
 /// Wakes a helper of `epoch`, if one is asleep. It will spin for `budget` nanoseconds.
 #[cold]
 pub(super) fn wake(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64) {
-    let Some((index, pool)) = registry.idle.enter(epoch, Some(make_pool)) else { return };
+    let Some((index, pool)) = registry.idle.lend(epoch, make_pool) else { return };
     let (is_searcher, index) = (registry.idle.start_searching(epoch), Some(index));
     let registry = registry.me.upgrade();
     let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget };
@@ -94,9 +94,7 @@ impl Helper {
                 return;
             }
             // If there is no room, others have been woken meanwhile.
-            let Some((index, _)) = idle.enter(epoch, None) else {
-                return wake(registry, epoch, make_pool, 0);
-            };
+            let Some(index) = idle.come_back(epoch) else { return };
             self.index = Some(index);
             local.index.set(index);
         }
@@ -115,7 +113,9 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         let registry = self.registry.take();
-        self.leave(registry.as_deref().unwrap_or_else(|| Registry::shared()));
+        let registry = registry.as_deref().unwrap_or_else(|| Registry::shared());
+        self.leave(registry);
+        registry.idle.returned(self.epoch);
     }
 }
 

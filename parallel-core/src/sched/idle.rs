@@ -66,7 +66,7 @@ pub(crate) struct IdleSet {
 
 struct Pools {
     source: Source,
-    /// That of the current epoch, and those of earlier ones that have a helper awake.
+    /// That of the current epoch, and those of earlier ones that have lent a helper.
     all: Vec<PoolState>,
 }
 
@@ -83,6 +83,8 @@ struct PoolState {
     pool: Arc<dyn Pool>,
     spawner: Spawner,
     awake: usize,
+    /// The helpers that are awake, or are taking a last look and may stay so after all.
+    lent: usize,
     /// Unused worker indices below the highest that has been taken.
     vacant: BinaryHeap<Reverse<u16>>,
     retry_at: u64,
@@ -148,12 +150,12 @@ impl IdleSet {
         lock_politely(&self.pools, 64, sync::yield_now)
     }
 
-    /// Retires the threads of past epochs, and drops each such pool that has no helper awake.
+    /// Retires the threads of past epochs, and drops each such pool that has lent no helper.
     fn unlock(&self, mut pools: MutexGuard<'_, Pools>) {
         let is_past = |state: &PoolState| !self.is_current(state.epoch);
         let past = pools.all.iter().filter(|state| is_past(state) && state.spawner.is_shared());
         past.for_each(|state| state.spawner.retire());
-        let ended = pools.all.extract_if(.., |state| is_past(state) && state.awake == 0);
+        let ended = pools.all.extract_if(.., |state| is_past(state) && state.lent == 0);
         let ended: Vec<_> = ended.collect();
         // Leave nothing on the heap, for a library about to be unloaded.
         pools.all.shrink_to_fit();
@@ -236,36 +238,51 @@ impl IdleSet {
             };
             let pool = fork::excluded(|| make(epoch.threads(), spawner.clone()))?;
             let vacant = BinaryHeap::new();
-            pools.all.push(PoolState { epoch, pool, spawner, awake: 0, vacant, retry_at: 0 });
+            pools.all.push(PoolState {
+                epoch,
+                pool,
+                spawner,
+                awake: 0,
+                lent: 0,
+                vacant,
+                retry_at: 0,
+            });
         };
         let result = f(&mut pools.all[position]);
         self.unlock(pools);
         result
     }
 
-    /// Counts one more helper as awake, if there is room and a thread for it. Returns its worker
-    /// index, which is the lowest that is free, and its pool.
-    pub(super) fn enter(
-        &self,
-        epoch: Epoch,
-        make: Option<MakePool>,
-    ) -> Option<(u16, Arc<dyn Pool>)> {
+    /// Counts a new helper as awake, if there is room and a thread for it. Returns its worker index
+    /// and its pool, which stays until the helper is [`returned`](Self::returned).
+    pub(super) fn lend(&self, epoch: Epoch, make: MakePool) -> Option<(u16, Arc<dyn Pool>)> {
         if self.awake(epoch).unwrap_or(0) + 1 >= epoch.threads() {
             return None;
         }
-        self.with_pool(epoch, make, |state| {
-            let awake = state.awake + 1;
-            if awake >= epoch.threads() || (state.retry_at != 0 && sync::now() < state.retry_at) {
-                return None;
-            }
-            if !state.pool.grow(awake) {
-                state.retry_at = sync::now() + RETRY_AFTER;
-                return None;
-            }
-            self.set_awake(state, awake);
-            let index = state.vacant.pop().map_or(awake as u16, |Reverse(index)| index);
+        self.with_pool(epoch, Some(make), |state| {
+            let index = self.take_index(state)?;
+            state.lent += 1;
             Some((index, Arc::clone(&state.pool)))
         })
+    }
+
+    /// Counts a helper that has just left as awake again, if there is room.
+    pub(super) fn come_back(&self, epoch: Epoch) -> Option<u16> {
+        self.with_pool(epoch, None, |state| self.take_index(state))
+    }
+
+    /// The lowest worker index that is free.
+    fn take_index(&self, state: &mut PoolState) -> Option<u16> {
+        let awake = state.awake + 1;
+        if awake >= state.epoch.threads() || (state.retry_at != 0 && sync::now() < state.retry_at) {
+            return None;
+        }
+        if !state.pool.grow(awake) {
+            state.retry_at = sync::now() + RETRY_AFTER;
+            return None;
+        }
+        self.set_awake(state, awake);
+        Some(state.vacant.pop().map_or(awake as u16, |Reverse(index)| index))
     }
 
     /// Counts a helper as asleep, and fences.
@@ -276,6 +293,14 @@ impl IdleSet {
             Some(())
         });
         sync::fence(SeqCst);
+    }
+
+    /// Notes that a helper has given its thread back.
+    pub(super) fn returned(&self, epoch: Epoch) {
+        self.with_pool(epoch, None, |state| {
+            state.lent -= 1;
+            Some(())
+        });
     }
 
     /// The pool of `epoch`, with all of its threads running.

@@ -5,7 +5,6 @@ use super::helper;
 use super::job::{Job, Stage};
 use super::part::Loop;
 use super::slot::{Locked, Slot};
-use super::spin::spin_until;
 use super::state::State;
 use super::steal::Thief;
 use super::wait::{wait, wake_waiter};
@@ -18,8 +17,8 @@ use std::ptr;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How long a team's threads wait for its leader to begin, in nanoseconds.
-const LONGEST_GATHERING: u64 = 1_000_000_000;
+/// How many naps a team's threads take while they wait for its leader to begin: a second or so.
+const LONGEST_GATHERING: usize = 10_000;
 
 /// Has its cache lines to itself, away from what the caller writes to its stack.
 #[repr(align(64))]
@@ -136,13 +135,8 @@ impl<'a> Region<'a> {
             }
         };
         // A backend that waits for its threads before it calls `lead` must not wait for ever.
-        let may_park = || {
-            let give_up = sync::now() + LONGEST_GATHERING;
-            while !spin_until(|| has_begun.load(Relaxed)) && sync::now() < give_up {
-                sync::nap();
-            }
-            has_begun.load(Relaxed)
-        };
+        let may_park =
+            || (0..LONGEST_GATHERING).any(|_| has_begun.load(Relaxed) || (sync::nap(), false).1);
         let frame = Frame { cap: None, ..self.frame };
         let help = |index: usize| {
             let thief = Thief::waiter(&frame, team, ptr::null());

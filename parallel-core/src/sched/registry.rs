@@ -92,7 +92,9 @@ pub(crate) struct Registry {
 }
 
 global! {
-    static SHARED: Resettable<Registry> = Resettable(UnsafeCell::new(Registry::new(0, Weak::new(), None, IdleSet::new())));
+    static SHARED: Resettable<Registry> = Resettable {
+        value: UnsafeCell::new(Registry::new(0, Weak::new(), None, IdleSet::new())),
+    };
 }
 
 global! {
@@ -100,7 +102,9 @@ global! {
 }
 
 /// A static that a forked child overwrites.
-struct Resettable<T>(UnsafeCell<T>);
+struct Resettable<T> {
+    value: UnsafeCell<T>,
+}
 
 // SAFETY: the value is only overwritten while the process has a single thread.
 unsafe impl<T: Sync> Sync for Resettable<T> {}
@@ -118,7 +122,7 @@ impl Registry {
     #[inline]
     pub(crate) fn shared() -> &'static Self {
         // SAFETY: see `reset_after_fork`, the only writer.
-        SHARED.0.with(|registry| unsafe { &*registry })
+        SHARED.value.with(|registry| unsafe { &*registry })
     }
 
     /// The registry of one stream, whose `threads` threads are started through `spawner`.
@@ -226,5 +230,5 @@ pub(crate) unsafe fn reset_after_fork() {
     });
     let registry = Registry::new(0, Weak::new(), None, IdleSet::new());
     // SAFETY: nobody else exists to use the old value, which is leaked, as its locks may be held.
-    SHARED.0.with_mut(|shared| unsafe { shared.write(registry) });
+    SHARED.value.with_mut(|shared| unsafe { shared.write(registry) });
 }
