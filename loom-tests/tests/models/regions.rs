@@ -45,7 +45,7 @@ fn a_cap_limits_the_threads_at_work() {
         with_threads(2, || {
             for_each::<Bundled, _>(0..3, |_| {
                 entered.add();
-                (0..3).for_each(|_| loom::thread::yield_now());
+                loom::thread::yield_now();
                 match entered.get() - left.get() {
                     1 => {}
                     2 => crowded.add(),

@@ -39,13 +39,14 @@ impl Sleepers {
     /// Counts the caller out: at once, or if it is to `park`, when it has been woken.
     pub(super) fn leave(&self, park: bool) {
         let mut wake_ups = lock(&self.wake_ups);
-        while park && *wake_ups == 0 {
+        // A thread that does not park leaves the wake-ups to those that have, if it can.
+        if let Some(others) = self.count.load(Relaxed).checked_sub(1).filter(|_| !park) {
+            return self.count.store(others, Relaxed);
+        }
+        while *wake_ups == 0 {
             wake_ups = wait(&self.condvar, wake_ups);
         }
-        match wake_ups.checked_sub(1) {
-            Some(left) => *wake_ups = left,
-            None => self.count.store(self.count.load(Relaxed) - 1, Relaxed),
-        }
+        *wake_ups -= 1;
     }
 
     /// Whether a thread here would help with the work of a child that has this `origin`.
