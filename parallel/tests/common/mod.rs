@@ -3,19 +3,18 @@
 
 #![allow(dead_code, reason = "each test target uses a part")]
 
+mod process;
+
 use parallel::{BACKEND, BackendKind};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 /// Whether the backend has threads.
 pub const THREADED: bool = !matches!(BACKEND, BackendKind::Off);
-
-const CHILD: &str = "PARALLEL_TEST_CHILD";
 
 /// Runs the calling test again in a new process, and there calls `test`.
 pub fn alone(test: impl FnOnce()) {
@@ -24,27 +23,11 @@ pub fn alone(test: impl FnOnce()) {
 
 /// [`alone`], for a test that is taken to hang after `limit`.
 pub fn alone_for(limit: Duration, test: impl FnOnce()) {
-    if env::var_os(CHILD).is_some() {
-        thread::spawn(move || {
-            // Counting naps leaves out any time for which the process was suspended.
-            (0..limit.as_secs()).for_each(|_| thread::sleep(Duration::from_secs(1)));
-            eprintln!("the test hangs");
-            std::process::abort();
-        });
+    process::in_own_process(limit, || {
         test();
         // Whatever the test did, every thread that it has let go of can be joined.
         parallel::ExecutorManager::shared().blocking_terminate().unwrap();
-        return;
-    }
-    let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    let output = Command::new(env::current_exe().unwrap())
-        .args([&name, "--exact", "--include-ignored", "--nocapture"])
-        .env(CHILD, "1")
-        .output()
-        .unwrap();
-    let (out, err) = (output.stdout.as_slice(), output.stderr.as_slice());
-    let (out, err) = (String::from_utf8_lossy(out), String::from_utf8_lossy(err));
-    assert!(output.status.success() && out.contains(" 1 passed"), "{}\n{out}{err}", output.status);
+    });
 }
 
 /// Runs `test` [`alone`], [for each thread count](for_each_count).

@@ -6,6 +6,8 @@ mod common;
 #[cfg(feature = "rayon-iter")]
 mod bridge;
 mod executors;
+#[cfg(not(feature = "off"))]
+mod guarantee;
 mod history;
 mod loops;
 mod manager;
