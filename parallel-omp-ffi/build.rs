@@ -30,11 +30,10 @@ fn check() {
                 );
             }
         }
-        None if library::load_installed().is_ok() => {}
-        None => println!(
+        None => library::load_installed().map(drop).unwrap_or_else(|tried| println!(
             "cargo::error=the `system` backend of `parallel` found no OpenMP runtime. Install one \
              (Debian or Ubuntu: `apt install libgomp1`; Fedora: `dnf install libgomp`; macOS: \
-             `brew install libomp`), or set PARALLEL_OPENMP_LIB to the path of one"
-        ),
+             `brew install libomp`), or set PARALLEL_OPENMP_LIB to the path of one ({})", tried.join("; ")
+        )),
     }
 }

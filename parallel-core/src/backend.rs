@@ -27,10 +27,13 @@ pub trait Backend: 'static {
     /// How it lends threads.
     const LENDING: Lending;
 
-    /// The environment variable with which this backend's users usually set a thread count.
-    const VARIABLE: Option<&'static str> = None;
+    /// The name of the environment variable with which this backend's users usually set a thread
+    /// count, and the text of that count. `None` if it asks for none.
+    fn variable() -> Option<(&'static str, String)> {
+        None
+    }
 
-    /// Makes the backend ready, without starting a thread.
+    /// Makes the backend ready, and leaves no new thread.
     fn init() -> Result<(), InitError> {
         Ok(())
     }
@@ -102,6 +105,12 @@ pub enum InitError {
         /// What is wrong with it.
         reason: String,
     },
+    /// A runtime is installed, but libraries loaded earlier have used up the static thread-local
+    /// storage that it needs.
+    NoStaticTls {
+        /// What the loader said.
+        reason: String,
+    },
 }
 
 impl fmt::Display for InitError {
@@ -116,6 +125,12 @@ impl fmt::Display for InitError {
             Self::BadRuntime { library, reason } => write!(
                 f,
                 "PARALLEL_OPENMP_LIB names `{library}`, which is not a usable OpenMP runtime: {reason}"
+            ),
+            Self::NoStaticTls { reason } => write!(
+                f,
+                "the OpenMP runtime cannot be loaded, because earlier libraries have used up the \
+                 static thread-local storage: load it first, with LD_PRELOAD, or set \
+                 GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536 ({reason})"
             ),
         }
     }

@@ -34,10 +34,10 @@ pub use executor::{
     TerminateError, Terminated, in_executor,
 };
 pub use ops::*;
-pub use runtime::{BackendKind, Info, info, openmp_runtimes, set_threads};
+pub use runtime::{BackendKind, Info, info, set_threads};
 pub use sched::{Scope, busy, current_pool, hot, join, replace_pool, scope, threads, with_threads};
 pub use settings::{
-    MAX_THREADS, ThreadRule, TooManyThreads, WaitPolicy, parse_count, set_wait_policy,
+    MAX_THREADS, ThreadRule, TooManyThreads, WaitPolicy, parse_count, set_wait_policy, variable,
 };
 #[cfg(parallel_model)]
 pub use sys::sync;

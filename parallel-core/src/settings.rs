@@ -1,6 +1,7 @@
 //! The thread count and the wait policy, and where they come from.
 
 use crate::backend::{Backend, Lending};
+use crate::sys::os;
 use crate::sys::process::{self, Guarded};
 use crate::sys::sync::{self, global};
 use std::io::Write;
@@ -56,25 +57,28 @@ impl fmt::Display for TooManyThreads {
 
 impl std::error::Error for TooManyThreads {}
 
+/// A thread count, and the rule that set it.
+type Count = (usize, ThreadRule);
+
 struct Settings {
     program: Option<usize>,
-    /// Read from the environment and the machine, once.
-    default: Option<(usize, ThreadRule)>,
+    /// What the environment asks for, once it has been read.
+    environment: Option<Option<Count>>,
 }
 
 global! {
-    static SETTINGS: Guarded<Settings> = Guarded::new(Settings { program: None, default: None });
+    static SETTINGS: Guarded<Settings> = Guarded::new(Settings { program: None, environment: None });
 }
 
 /// The process's thread count and the rule that set it.
-pub(crate) fn resolve<B: Backend>() -> (usize, ThreadRule) {
-    update::<B>(|_| (), |_, _| ())
+pub(crate) fn resolve<B: Backend>() -> Count {
+    update::<B>(None, |_, _| ())
 }
 
 /// The process's thread count. `publish` is given it too, and whether the program chose it, under
 /// the process lock: so a copy that it stores cannot overwrite that of a later [`set_threads`].
 pub(crate) fn resolve_with<B: Backend>(publish: impl FnOnce(usize, bool)) -> usize {
-    update::<B>(|_| (), publish).0
+    update::<B>(None, publish).0
 }
 
 /// Sets the process's thread count, and calls `publish` as [`resolve_with`] does.
@@ -85,59 +89,74 @@ pub(crate) fn set_threads<B: Backend>(
     if threads > MAX_THREADS {
         return Err(TooManyThreads(threads));
     }
-    update::<B>(|settings| settings.program = (threads > 0).then_some(threads), publish);
+    update::<B>(Some((threads > 0).then_some(threads)), publish);
     Ok(())
 }
 
-fn update<B: Backend>(
-    change: impl FnOnce(&mut Settings),
-    publish: impl FnOnce(usize, bool),
-) -> (usize, ThreadRule) {
+/// Replaces the program's choice if `choice` is given, and publishes the count that results.
+fn update<B: Backend>(choice: Option<Option<usize>>, publish: impl FnOnce(usize, bool)) -> Count {
     if B::LENDING == Lending::None {
         return (1, ThreadRule::Off);
     }
+    // The default is read with no lock held, and only if it is needed.
+    let mut default = None;
+    loop {
+        let process = process::lock();
+        let mut settings = SETTINGS.get(&process);
+        let program = choice.unwrap_or(settings.program);
+        if let Some(count) = program.map(|threads| (threads, ThreadRule::Program)).or(default) {
+            settings.program = program;
+            publish(count.0, program.is_some());
+            return count;
+        }
+        let known = settings.environment;
+        drop(settings);
+        drop(process);
+        default = Some(known.unwrap_or_else(read_environment::<B>).unwrap_or_else(machine));
+    }
+}
+
+/// Reads the variables. The first thread to do so warns of bad ones, and its reading holds.
+fn read_environment<B: Backend>() -> Option<Count> {
+    const OURS: &str = "PARALLEL_NUM_THREADS";
     let mut warnings = String::new();
+    let variables = [variable(OURS).map(|value| (OURS, value)), B::variable()];
+    let count = variables.into_iter().flatten().find_map(|(name, value)| {
+        let count = parse_count(&value);
+        if count.is_none() {
+            let expected = format!("expected a whole number from 1 to {MAX_THREADS}");
+            warnings += &format!("parallel: ignoring {name}={value:?}: {expected}\n");
+        }
+        Some((count?, ThreadRule::Variable(name)))
+    });
     let process = process::lock();
-    let mut settings = SETTINGS.get(&process);
-    change(&mut settings);
-    let (threads, rule) = match settings.program {
-        Some(threads) => (threads, ThreadRule::Program),
-        None => *(settings.default).get_or_insert_with(|| default(B::VARIABLE, &mut warnings)),
-    };
-    publish(threads, rule == ThreadRule::Program);
-    drop(settings);
+    if let Some(earlier) = SETTINGS.get(&process).environment {
+        return earlier;
+    }
+    SETTINGS.get(&process).environment = Some(count);
     drop(process);
     if !warnings.is_empty() {
         // A closed standard error is no reason to fail a loop.
         let _ = std::io::stderr().write_all(warnings.as_bytes());
     }
-    (threads, rule)
+    count
 }
 
-fn default(usual: Option<&'static str>, warnings: &mut String) -> (usize, ThreadRule) {
-    for name in std::iter::once("PARALLEL_NUM_THREADS").chain(usual) {
-        let value = env::var_os(name).unwrap_or_default();
-        let value = value.to_string_lossy();
-        if value.trim().is_empty() {
-            continue;
-        }
-        match parse_count(name, &value) {
-            Some(threads @ 1..=MAX_THREADS) => return (threads, ThreadRule::Variable(name)),
-            _ => warnings.push_str(&format!(
-                "parallel: ignoring {name}={value:?}: expected a whole number from 1 to {MAX_THREADS}\n"
-            )),
-        }
-    }
+fn machine() -> Count {
     let cpus = sync::cpus();
-    let limited = cpus < crate::sys::os::allowed_cpus();
-    let rule = if limited { ThreadRule::Quota } else { ThreadRule::Affinity };
+    let rule = if cpus < os::cpus().allowed { ThreadRule::Quota } else { ThreadRule::Affinity };
     (cpus.min(MAX_THREADS), rule)
 }
 
-/// Reads the value of a thread-count variable. OpenMP's has one count for each nesting level.
-pub fn parse_count(variable: &str, value: &str) -> Option<usize> {
-    let list = value.split_once(',').filter(|_| variable == "OMP_NUM_THREADS");
-    list.map_or(value, |(first, _)| first).trim().parse().ok()
+/// The value of an environment variable, unless it is unset or blank.
+pub fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(name)?.to_string_lossy().into_owned();
+    (!value.trim().is_empty()).then_some(value)
+}
+
+/// Reads a thread count from 1 to [`MAX_THREADS`], with any white space around it.
+pub fn parse_count(value: &str) -> Option<usize> {
+    value.trim().parse().ok().filter(|count| (1..=MAX_THREADS).contains(count))
 }
 
 /// What a thread does when it has no work.

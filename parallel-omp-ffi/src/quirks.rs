@@ -1,11 +1,6 @@
 //! What must be done around the runtimes, so that they neither hang nor abort.
 
-use parallel_core::{MAX_THREADS, fork, os, parse_count};
-use std::env;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-/// The variable that both runtimes read when they set themselves up.
-pub(crate) const THREADS: &str = "OMP_NUM_THREADS";
 
 /// Has glibc load its unwinder now. It otherwise does so in the first `pthread_exit`, which
 /// libgomp's workers call in a pause: that deadlocks if a library's destructor asked for the pause.
@@ -17,22 +12,28 @@ pub(crate) fn prepare_thread_exit() {
     };
 }
 
-/// Runs a call that may make libomp set itself up. It aborts if [`THREADS`] is blank, and may ask
-/// for any number of threads if that is malformed. So for that long, the variable holds a count.
-pub(crate) fn with_usable_count<R>(call: impl FnOnce() -> R) -> R {
-    let count =
-        |text: &str| parse_count(THREADS, text).filter(|count| (1..=MAX_THREADS).contains(count));
-    let is_bad = |value: &String| {
-        cfg!(target_env = "gnu") && value.split(',').any(|level| count(level).is_none())
-    };
-    let Some(bad) = env::var(THREADS).ok().filter(is_bad) else { return call() };
-    // SAFETY: glibc changes an existing variable by storing one pointer, and frees nothing, so a
-    // thread that reads the environment meanwhile sees one value or the other.
-    let set = |value: String| fork::excluded(|| unsafe { env::set_var(THREADS, value) });
-    set(count(&bad).unwrap_or_else(os::allowed_cpus).to_string());
-    let result = call();
-    set(bad);
-    result
+/// Raises the stack size of threads whose starter asks for none, as libgomp does without
+/// `OMP_STACKSIZE`. It has no other way to be told once it is loaded.
+pub(crate) fn raise_default_stack(_bytes: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            fn pthread_getattr_default_np(attributes: *mut libc::pthread_attr_t) -> libc::c_int;
+            fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> libc::c_int;
+        }
+        let (mut attributes, mut size) = (std::mem::MaybeUninit::uninit(), 0);
+        let attributes = attributes.as_mut_ptr();
+        // SAFETY: the attributes are used, and destroyed, only if they have been initialised.
+        unsafe {
+            if pthread_getattr_default_np(attributes) == 0 {
+                libc::pthread_attr_getstacksize(attributes, &mut size);
+                if size < _bytes && libc::pthread_attr_setstacksize(attributes, _bytes) == 0 {
+                    pthread_setattr_default_np(attributes);
+                }
+                libc::pthread_attr_destroy(attributes);
+            }
+        }
+    }
 }
 
 static FORKS_SEEN: AtomicU32 = AtomicU32::new(0);

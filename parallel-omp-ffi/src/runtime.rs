@@ -1,14 +1,15 @@
 //! The process's OpenMP runtime: finding it, and safe calls into it.
 
-use crate::{library, quirks};
+use crate::{environment, library, quirks};
 use libloading::os::unix::Library;
 use parallel_core::os::{self, ThreadId};
-use parallel_core::{InitError, MAX_THREADS, fork, parse_count};
+use parallel_core::{InitError, MAX_THREADS, fork, on_scratch_thread, variable};
 use std::cell::Cell;
 use std::env;
 use std::ffi::{OsString, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 type Region = unsafe extern "C" fn(*mut c_void);
 type Query = extern "C" fn() -> c_int;
@@ -18,17 +19,20 @@ pub(crate) struct Runtime {
     parallel: unsafe extern "C" fn(Region, *mut c_void, c_uint, c_uint),
     thread_number: Query,
     max_threads: Query,
-    processors: Query,
+    level: Query,
     active_level: Query,
     max_active_levels: Query,
     proc_bind: Query,
     /// OpenMP 5.0, so not in older runtimes.
     pause: Option<extern "C" fn(c_int) -> c_int>,
+    /// libomp's functions to get and set the stack size of its workers.
+    stack_size: Option<(extern "C" fn() -> usize, extern "C" fn(usize))>,
     /// LLVM's or Intel's runtime, and not libgomp.
     is_llvm: bool,
-    /// What `omp_get_max_threads` gives until the program calls `omp_set_num_threads`. 0 until the
-    /// runtime has been asked.
+    /// What `omp_get_max_threads` gives until the program calls `omp_set_num_threads`.
     default_threads: AtomicUsize,
+    /// 0 until [`start`](Self::start) has set that, and then the number that it was given.
+    started_in: AtomicU32,
     /// We loaded it, so nobody had used it before.
     fresh: bool,
     /// The forks that had happened when we found it.
@@ -36,6 +40,11 @@ pub(crate) struct Runtime {
 }
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+/// The error for a runtime that is installed and sound, if that is what the loader's `reason` says.
+fn lack_of_tls(reason: &str) -> Option<InitError> {
+    reason.contains("static TLS").then(|| InitError::NoStaticTls { reason: reason.into() })
+}
 
 impl Runtime {
     /// The runtime, if it has been used.
@@ -51,8 +60,9 @@ impl Runtime {
     #[cold]
     fn init() -> Result<&'static Self, InitError> {
         let runtime = fork::postponed(|| {
-            // With `OMP_PROC_BIND` or `OMP_PLACES`, loading libgomp pins the thread that does it.
-            let runtime = os::keeping_affinity(Self::find)?;
+            // libgomp takes the mask of the thread that loads it for the process's and, with
+            // `OMP_PROC_BIND` or `OMP_PLACES`, pins that thread.
+            let runtime = os::with_all_cpus(Self::find)?;
             if !runtime.is_llvm {
                 quirks::prepare_thread_exit();
             }
@@ -74,9 +84,11 @@ impl Runtime {
                 None => library::load(&name).and_then(|library| Self::bind(library, true)),
             };
             let library = name.to_string_lossy().into_owned();
-            return runtime.map_err(|reason| InitError::BadRuntime { library, reason });
+            return runtime.map_err(|reason| {
+                lack_of_tls(&reason).unwrap_or(InitError::BadRuntime { library, reason })
+            });
         }
-        let mut loaded = parallel_core::openmp_runtimes().into_iter();
+        let mut loaded = os::openmp_runtimes().into_iter();
         if let Some(runtime) =
             loaded.find_map(|path| Self::bind(open_loaded(&path.into())?, false).ok())
         {
@@ -84,7 +96,10 @@ impl Runtime {
         }
         let runtime = library::load_installed()
             .and_then(|library| Self::bind(library, true).map_err(|reason| vec![reason]));
-        runtime.map_err(|tried| InitError::NoRuntime { tried })
+        runtime.map_err(|tried| {
+            let lack = tried.iter().find_map(|reason| lack_of_tls(reason));
+            lack.unwrap_or(InitError::NoRuntime { tried })
+        })
     }
 
     fn bind(library: Library, fresh: bool) -> Result<Self, String> {
@@ -103,13 +118,17 @@ impl Runtime {
             parallel: function!(c"GOMP_parallel")?,
             thread_number: function!(c"omp_get_thread_num")?,
             max_threads: function!(c"omp_get_max_threads")?,
-            processors: function!(c"omp_get_num_procs")?,
+            level: function!(c"omp_get_level")?,
             active_level: function!(c"omp_get_active_level")?,
             max_active_levels: function!(c"omp_get_max_active_levels")?,
             proc_bind: function!(c"omp_get_proc_bind")?,
             pause: function!(c"omp_pause_resource_all").ok(),
+            stack_size: function!(c"kmp_get_stacksize_s")
+                .ok()
+                .zip(function!(c"kmp_set_stacksize_s").ok()),
             is_llvm: fork_call.is_ok(),
             default_threads: AtomicUsize::new(0),
+            started_in: AtomicU32::new(0),
             fresh,
             forks: fork::count(),
         })
@@ -124,45 +143,63 @@ impl Runtime {
             return forks > quirks::forks_seen();
         }
         // Only the kernel knows of a fork that came before this code was loaded.
-        (forks > 0 || !self.fresh) && (fork::is_forking_thread() || caller.has_forked())
+        (forks > 0 || !self.fresh) && (fork::is_forking_thread() || caller.may_have_forked())
     }
 
-    /// Makes the calling thread's first call. libomp then sets itself up, if it has not in this
-    /// process, and resets that thread's affinity.
+    /// Makes the calling thread's first call. libomp then resets that thread's affinity.
     pub(crate) fn introduce_thread(&self) {
-        let ask = || (self.max_threads)() as usize;
-        let threads = if self.is_llvm {
-            os::keeping_affinity(|| quirks::with_usable_count(ask))
+        // libomp starts afresh in a forked child.
+        let process = if self.is_llvm { fork::count() + 1 } else { 1 };
+        if self.started_in.load(Acquire) != process {
+            self.start(process);
+        } else if self.is_llvm {
+            os::keeping_affinity(|| (self.max_threads)());
+        }
+    }
+
+    /// Has the runtime set itself up, and learns its default team size. Threads may race to do so.
+    fn start(&self, process: u32) {
+        let max_threads = self.max_threads;
+        let present = if self.is_llvm {
+            environment::make_usable();
+            // libomp takes the mask of the thread that starts it for the process's.
+            os::with_all_cpus(|| max_threads())
         } else {
-            ask()
+            max_threads()
         };
-        if self.default_threads.load(Relaxed) == 0 {
-            let default = self.default_given(threads).max(1);
-            let first = self.default_threads.compare_exchange(0, default, Relaxed, Relaxed);
-            if first.is_ok() && self.is_llvm {
-                quirks::watch_forks();
-            }
+        self.raise_stack_size();
+        // Other code may have set a limit on this thread, or the variable since it was read. A new
+        // thread sees neither.
+        let is_untouched = self.fresh && fork::count() == self.forks;
+        let default = (!is_untouched).then(|| on_scratch_thread(move || max_threads())).flatten();
+        self.default_threads.store(default.unwrap_or(present) as usize, Relaxed);
+        if self.started_in.swap(process, AcqRel) == 0 && self.is_llvm {
+            quirks::watch_forks();
         }
     }
 
-    /// The runtime's default team size, given the present one. If others loaded it, they may have
-    /// set a limit already.
-    fn default_given(&self, present: usize) -> usize {
-        let variable = env::var(quirks::THREADS).ok().filter(|value| !value.trim().is_empty());
-        match variable.map(|value| parse_count(quirks::THREADS, &value)) {
-            _ if self.fresh => present,
-            Some(Some(threads @ 1..=MAX_THREADS)) => threads,
-            // Each runtime has its own reading of a value that we skip.
-            Some(_) => present,
-            // Unless it binds threads, libgomp counts the calling thread's processors anew.
-            None if self.is_llvm || self.binds_threads() => (self.processors)() as usize,
-            None => os::allowed_cpus(),
+    /// Gives the workers that start from now on the stack that a loop's caller may have, unless the
+    /// user has told the runtime a size.
+    fn raise_stack_size(&self) {
+        let wanted = os::requested_stack();
+        let told = ["OMP_STACKSIZE", "GOMP_STACKSIZE", "KMP_STACKSIZE"];
+        match self.stack_size {
+            _ if told.into_iter().any(|name| variable(name).is_some()) => {}
+            Some((get, set)) if get() < wanted => set(wanted),
+            Some(_) => {}
+            None => quirks::raise_default_stack(wanted),
         }
     }
 
-    /// Whether each thread that leads teams has its own workers, which exit when it does.
-    pub(crate) fn pools_end_with_leaders(&self) -> bool {
+    /// Whether each thread that leads teams has its own workers: as many as its last team had, which
+    /// exit when it does.
+    pub(crate) fn has_pool_per_leader(&self) -> bool {
         !self.is_llvm
+    }
+
+    /// Whether the caller is inside a parallel region, even one of a single thread.
+    pub(crate) fn in_region(&self) -> bool {
+        (self.level)() > 0
     }
 
     /// The size of a team started here, if something other than the defaults decides it.
@@ -214,14 +251,12 @@ impl Runtime {
         };
     }
 
-    /// Has libgomp join the calling thread's workers, or libomp put its own to sleep. True if they
-    /// have ended.
+    /// Has libgomp join the calling thread's workers. True if they have ended.
     ///
-    /// The pause is a soft one: after a hard one, libomp crashes in other code's next `omp critical`.
-    pub(crate) fn pause(&self) -> bool {
+    /// libomp is never paused. Its pause is process-wide: a soft one hangs other code's regions under
+    /// `OMP_WAIT_POLICY=active`, and after a hard one their next `omp critical` crashes.
+    pub(crate) fn end_workers(&self) -> bool {
         const SOFT: c_int = 1;
-        (self.active_level)() == 0
-            && self.pause.is_some_and(|pause| pause(SOFT) == 0)
-            && !self.is_llvm
+        !self.is_llvm && !self.in_region() && self.pause.is_some_and(|pause| pause(SOFT) == 0)
     }
 }

@@ -41,7 +41,7 @@ impl Jobs {
         };
         match pool {
             Some(pool) => pool.spawn(job),
-            None => rayon_core::spawn(job),
+            None => crate::global::spawn(job),
         }
     }
 }

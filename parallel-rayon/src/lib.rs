@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod global;
 mod jobs;
 
 use jobs::Jobs;
@@ -39,7 +40,18 @@ fn borrowed() -> Option<Arc<Borrowed>> {
 impl Backend for Rayon {
     const NAME: &str = "bundled";
     const LENDING: Lending = Lending::Pool;
-    const VARIABLE: Option<&'static str> = Some("RAYON_NUM_THREADS");
+
+    fn variable() -> Option<(&'static str, String)> {
+        const NAME: &str = "RAYON_NUM_THREADS";
+        // To rayon, 0 means the default.
+        let value = parallel_core::variable(NAME).filter(|value| value.trim().parse() != Ok(0))?;
+        Some((NAME, value))
+    }
+
+    #[inline]
+    fn threads() -> Option<usize> {
+        fork::in_handler().then_some(1)
+    }
 
     fn pool(threads: usize, spawner: Spawner) -> Option<Arc<dyn Pool>> {
         match borrowed().filter(|_| spawner.is_shared()) {
@@ -134,9 +146,7 @@ impl Pool for Borrowed {
 
 /// Has plain loops use `pool`, or rayon's global pool, and as many threads as it has.
 pub fn borrow(pool: Option<Arc<ThreadPool>>) -> Result<(), TooManyThreads> {
-    let threads = pool
-        .as_ref()
-        .map_or_else(rayon_core::current_num_threads, |pool| pool.current_num_threads());
+    let threads = pool.as_ref().map_or_else(global::start, |pool| pool.current_num_threads());
     parallel_core::set_threads::<Rayon>(threads)?;
     let jobs = Jobs::default();
     jobs.calibrate(pool.as_deref());

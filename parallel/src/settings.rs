@@ -12,7 +12,7 @@ pub const BACKEND: BackendKind = match Chosen::NAME.as_bytes() {
     _ => panic!("every backend of this crate has a `BackendKind`"),
 };
 
-/// Makes the backend ready, without starting a thread. Calling it is optional.
+/// Makes the backend ready, and leaves no new thread. Calling it is optional.
 ///
 /// # Errors
 ///
@@ -28,7 +28,7 @@ pub fn init() -> Result<(), InitError> {
 /// 1. [`set_threads`] and, on `system`, a change made by `omp_set_num_threads`; the smaller of the two
 /// 2. `PARALLEL_NUM_THREADS`
 /// 3. `RAYON_NUM_THREADS` on `bundled`, or `OMP_NUM_THREADS` on `system`
-/// 4. the smaller of the affinity mask and the CPU quota, as they were when this code was loaded
+/// 4. the smaller of the affinity mask and the CPU quota, as they were at first use in this process
 ///
 /// On `off` it is 1.
 ///
@@ -81,9 +81,9 @@ pub fn hot<R>(f: impl FnOnce() -> R) -> R {
     parallel_core::hot::<Chosen, R>(f)
 }
 
-/// A snapshot of the backend, the threads, the executors and the OpenMP runtimes in this process.
+/// A snapshot of the backend, the threads, the executors, the processors and the OpenMP runtimes.
 ///
-/// It starts no thread, and reports an error of [`init`] rather than panicking.
+/// It leaves no new thread, and reports an error of [`init`] rather than panicking.
 ///
 /// ```
 /// println!("{}", parallel::info());

@@ -8,4 +8,4 @@ mod system;
 
 pub use observe::{check_loops, crowd, eventually, spread, thread_ids};
 pub use process::{Finished, Process, RUNTIMES, on_each_runtime, runtimes};
-pub use system::{affinity, in_child, pin, thread_id};
+pub use system::{affinity, confine, in_child, pin, thread_id};

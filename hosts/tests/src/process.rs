@@ -62,6 +62,9 @@ impl Process {
                 command.env_remove(name);
             }
         }
+        // CI runs every test under both policies, unless the test sets one.
+        command
+            .envs(env::var_os("HOST_TESTS_WAIT_POLICY").map(|policy| ("OMP_WAIT_POLICY", policy)));
         Self(command)
     }
 
@@ -74,6 +77,27 @@ impl Process {
     pub fn running_this_test(self, case: &str) -> Self {
         let test = thread::current().name().expect("the harness names threads").to_owned();
         self.args([&test, "--exact", "--nocapture", "--test-threads=1"]).env(CASE, case)
+    }
+
+    /// Like [`again`](Self::again), after `sh` has run `script`, which must succeed.
+    pub fn again_after(script: &str, case: &str) -> Self {
+        Self::of("sh").args(["-c"]).then_this_test(script, case)
+    }
+
+    /// Like [`again_after`](Self::again_after), in a mount namespace of its own. `None` if this
+    /// machine does not allow one.
+    pub fn again_after_mounting(script: &str, case: &str) -> Option<Self> {
+        let unshare = || Self::of("unshare").args(["-Urm", "sh", "-c"]);
+        if !unshare().args(["true"]).finish().status.success() {
+            eprintln!("skipped: this machine does not allow mount namespaces");
+            return None;
+        }
+        Some(unshare().then_this_test(script, case))
+    }
+
+    fn then_this_test(self, script: &str, case: &str) -> Self {
+        let binary = env::current_exe().expect("the test binary");
+        self.args([format!(r#"{script} && exec "$0" "$@""#)]).args([binary]).running_this_test(case)
     }
 
     /// In a process from [`again`](Self::again), runs `body` with the case and exits.

@@ -20,11 +20,21 @@ pub fn affinity() -> Vec<usize> {
 
 /// Confines the calling thread to one processor.
 pub fn pin(cpu: usize) {
+    pin_thread(0, cpu);
+}
+
+/// Confines every thread of this process to one processor.
+pub fn confine(cpu: usize) {
+    let main = std::process::id() as i32;
+    crate::thread_ids().into_iter().chain([main]).for_each(|thread| pin_thread(thread, cpu));
+}
+
+fn pin_thread(thread: i32, cpu: usize) {
     // SAFETY: zeroes are an empty set, the size is its own, and `CPU_SET` checks the index.
     unsafe {
         let mut set = std::mem::zeroed();
         libc::CPU_SET(cpu, &mut set);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+        assert_eq!(libc::sched_setaffinity(thread, size_of_val(&set), &set), 0);
     }
 }
 

@@ -33,6 +33,7 @@ fn as_task(hook: impl Fn(usize) + Send + Sync + 'static) -> Hook {
 pub struct ExecutorConfig {
     streams: Option<usize>,
     threads_per_stream: Option<usize>,
+    pub(super) pin: bool,
     pub(super) thread: ThreadConfig,
     pub(super) queue_bound: Option<usize>,
 }
@@ -54,6 +55,7 @@ impl ExecutorConfig {
         Self {
             streams: None,
             threads_per_stream: None,
+            pin: false,
             thread: ThreadConfig::default(),
             queue_bound: None,
         }
@@ -72,14 +74,18 @@ impl ExecutorConfig {
     }
 
     /// Pins each thread to one of the allowed processors, where that works. Off by default.
+    ///
+    /// A stream gets those that the fewest threads of executors are pinned to: on one NUMA node if
+    /// it fits, and on whole physical cores before their second hardware threads.
     pub fn pin(mut self, pin: bool) -> Self {
-        self.thread.pin = pin;
+        self.pin = pin;
         self
     }
 
-    /// The stack of each thread: 8 MiB by default, and at least 128 KiB.
+    /// The stack of each thread, at least 128 KiB. By default it is the largest of 8 MiB,
+    /// `RUST_MIN_STACK` and a finite `ulimit -s`.
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.thread.stack_size = bytes;
+        self.thread.stack_size = Some(bytes);
         self
     }
 
@@ -113,7 +119,7 @@ impl ExecutorConfig {
         if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
             return Err(ExecutorError::TooSmall { setting, least: 1 });
         }
-        if self.thread.stack_size < SMALLEST_STACK {
+        if self.thread.stack_size.is_some_and(|bytes| bytes < SMALLEST_STACK) {
             let (setting, least) = ("stack_size", SMALLEST_STACK);
             return Err(ExecutorError::TooSmall { setting, least });
         }

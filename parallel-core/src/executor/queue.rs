@@ -15,6 +15,7 @@ use crate::backend::Lending;
 use crate::sched::current_executor;
 use crate::sched::spin_until;
 use crate::sys::fork;
+use crate::sys::os::{self, Cpu};
 use crate::sys::sync::{self, AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard, per_thread};
 use crate::sys::unwind::{Defer, contain, lock, lock_politely, wait};
 use crate::threads::hold_library;
@@ -73,6 +74,8 @@ struct State {
     blocked: usize,
     /// Threads in `wait_for_tasks_before`.
     watchers: usize,
+    /// The processors, once a pinned stream has needed them.
+    machine: Option<Arc<[Cpu]>>,
     /// See `if_idle`.
     when_idle: Option<fn(&Queue)>,
 }
@@ -188,9 +191,12 @@ impl Queue {
                 break;
             } else if let Some(hold) = &hold {
                 let queue = Arc::clone(self);
-                match setup
-                    .start_stream(self.address(), started, hold, move || queue.serve(started))
-                {
+                let serve = move || queue.serve(started);
+                let machine = setup
+                    .config
+                    .pin
+                    .then(|| &*state.machine.get_or_insert_with(|| os::topology().into()));
+                match setup.start_stream(self.address(), started, hold, machine, serve) {
                     Ok(()) => {
                         state.streams.push(None);
                         state.idle += 1;

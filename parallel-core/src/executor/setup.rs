@@ -3,8 +3,8 @@
 use super::config::ExecutorConfig;
 use crate::backend::{Backend, Lending};
 use crate::sched::{Registry, in_stream};
-use crate::sys::os::LibraryHold;
-use crate::threads::{Group, Main, Spawner, Stream};
+use crate::sys::os::{Cpu, LibraryHold};
+use crate::threads::{Group, Main, Pins, Spawner, Stream};
 use std::io;
 use std::sync::{Arc, Weak};
 
@@ -37,15 +37,20 @@ impl Setup {
     }
 
     /// Starts the first thread of stream `index`, which runs `serve` and then ends its helpers.
-    /// `executor` is what `current_executor` gives on the stream's threads.
+    /// `executor` is what `current_executor` gives on the stream's threads. They are pinned
+    /// if a `machine` is given.
     pub(super) fn start_stream(
         &self,
         executor: usize,
         index: usize,
         hold: &Arc<LibraryHold>,
+        machine: Option<&Arc<[Cpu]>>,
         serve: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let (threads, release) = (self.threads_per_stream, self.release);
+        // A team's other threads are not ours to pin.
+        let pinned = if self.lending == Lending::Pool { threads } else { 1 };
+        let pins = machine.map(|machine| Pins::new(Arc::clone(machine), pinned));
         let spawner = |registry: Weak<Registry>| {
             let wrap = Arc::new(move |member, main: Main| -> Main {
                 let registry = registry.upgrade();
@@ -57,7 +62,7 @@ impl Setup {
                     }
                 })
             });
-            let stream = Stream { first: index * threads, threads, wrap };
+            let stream = Stream { first: index * threads, threads, pins: pins.clone(), wrap };
             let (group, config) = (Arc::clone(&self.group), self.config.thread.clone());
             Spawner::of_stream(group, config, Arc::clone(hold), stream)
         };

@@ -11,7 +11,6 @@ use crate::{sched, threads};
 pub(crate) static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    os::cpus();
     os::in_shared_library();
     os::register_barrier();
     // SAFETY: the handlers are called as they require: in pairs, on the forking thread. The C
@@ -32,12 +31,13 @@ extern "C" fn after_in_child() {
     steps::end(true);
 }
 
-/// Forgets the parent's threads.
+/// Forgets the parent's processors and threads.
 ///
 /// # Safety
 ///
 /// The process must have no other thread.
 unsafe fn reset_child() {
+    os::forget_cpus();
     threads::forget_all();
     // SAFETY: passed on from the caller.
     unsafe { sched::reset_after_fork() };

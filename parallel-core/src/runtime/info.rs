@@ -2,8 +2,10 @@
 
 use crate::backend::{Backend, InitError};
 use crate::settings::{self, ThreadRule};
-use crate::sys::os;
+use crate::sys::fork;
+use crate::sys::os::{self, Cpu};
 use crate::{executor, sched, threads};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -28,7 +30,7 @@ impl fmt::Display for BackendKind {
     }
 }
 
-/// How this process is set up. `Display` gives one line for each field.
+/// How this process is set up. `Display` gives a few lines for a bug report.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
@@ -44,39 +46,39 @@ pub struct Info {
     pub live_threads: usize,
     /// The names of the executors, of every manager, that are not terminated.
     pub executors: Vec<String>,
+    /// The logical processors that the process may use.
+    pub processors: usize,
+    /// The physical cores on which those lie.
+    pub cores: usize,
+    /// The NUMA nodes on which those lie. 1 where the platform does not tell.
+    pub numa_nodes: usize,
     /// Every OpenMP runtime in the process. Several compete for the processors.
     pub openmp_runtimes: Vec<PathBuf>,
 }
 
-/// The OpenMP runtimes in this process, renamed copies included, in the order they were loaded.
-pub fn openmp_runtimes() -> Vec<PathBuf> {
-    let mut libraries = os::loaded_libraries();
-    libraries.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        matches!(
-            name.split(['.', '-']).next(),
-            Some("libgomp" | "libomp" | "libomp5" | "libiomp" | "libiomp5")
-        )
-    });
-    libraries
-}
-
-/// Takes the snapshot. It starts no thread.
+/// Takes the snapshot. It leaves no new thread.
 pub fn info<B: Backend>(backend: BackendKind) -> Info {
-    let error = B::init().err();
-    let (threads, thread_rule) = match error {
-        None => (sched::threads::<B>(), sched::thread_rule::<B>()),
-        Some(_) => settings::resolve::<B>(),
-    };
-    Info {
-        backend,
-        error,
-        threads,
-        thread_rule,
-        live_threads: threads::live(),
-        executors: executor::names(),
-        openmp_runtimes: openmp_runtimes(),
-    }
+    fork::suspended(|| {
+        let error = B::init().err();
+        let (threads, thread_rule) = match error {
+            None => (sched::threads::<B>(), sched::thread_rule::<B>()),
+            Some(_) => settings::resolve::<B>(),
+        };
+        let cpus = os::topology();
+        let distinct = |key: fn(&Cpu) -> usize| cpus.iter().map(key).collect::<BTreeSet<_>>().len();
+        Info {
+            backend,
+            error,
+            threads,
+            thread_rule,
+            live_threads: threads::live(),
+            executors: executor::names(),
+            processors: cpus.len(),
+            cores: distinct(|cpu| cpu.core),
+            numa_nodes: distinct(|cpu| cpu.node),
+            openmp_runtimes: os::openmp_runtimes(),
+        }
+    })
 }
 
 impl fmt::Display for Info {
@@ -88,6 +90,8 @@ impl fmt::Display for Info {
         writeln!(f, "threads: {}, set by {}", self.threads, self.thread_rule)?;
         writeln!(f, "live threads: {}", self.live_threads)?;
         writeln!(f, "executors: {:?}", self.executors)?;
+        let Self { processors, cores, numa_nodes, .. } = self;
+        writeln!(f, "processors: {processors}, cores: {cores}, NUMA nodes: {numa_nodes}")?;
         write!(f, "OpenMP runtimes: {:?}", self.openmp_runtimes)?;
         if self.openmp_runtimes.len() > 1 {
             write!(

@@ -6,7 +6,7 @@ mod info;
 
 #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
 pub(crate) use handlers::ON_LOAD;
-pub use info::{BackendKind, Info, info, openmp_runtimes};
+pub use info::{BackendKind, Info, info};
 
 use crate::backend::Backend;
 use crate::sched::Registry;

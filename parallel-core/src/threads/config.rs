@@ -1,5 +1,6 @@
 //! How a thread is set up.
 
+use crate::sys::os;
 use crate::sys::unwind::contain;
 use std::fmt;
 use std::sync::Arc;
@@ -22,21 +23,19 @@ impl fmt::Debug for Hook {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ThreadConfig {
-    pub(crate) pin: bool,
-    pub(crate) stack_size: usize,
+    pub(crate) stack_size: Option<usize>,
     pub(crate) on_start: Option<Hook>,
     pub(crate) on_exit: Option<Hook>,
 }
 
-impl Default for ThreadConfig {
-    fn default() -> Self {
-        Self { pin: false, stack_size: 8 << 20, on_start: None, on_exit: None }
-    }
-}
-
 impl ThreadConfig {
+    /// The bytes of the stack. It reads the environment.
+    pub(super) fn stack(&self) -> usize {
+        self.stack_size.unwrap_or_else(|| os::requested_stack().max(8 << 20))
+    }
+
     /// Runs a thread's `main` between the hooks.
     pub(super) fn between_hooks(&self, index: usize, main: impl FnOnce()) {
         let call = |hook: &Option<Hook>| hook.iter().for_each(|hook| contain(|| hook.0(index)));

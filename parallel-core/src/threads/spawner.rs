@@ -1,12 +1,14 @@
 //! Starting the threads of one pool.
 
 use super::config::ThreadConfig;
+use super::placement;
 use super::table::{self, Group};
-use crate::sys::os::{self, LibraryHold};
-use crate::sys::sync::Thread;
-use crate::sys::{process, unwind, worker};
+use crate::sys::os::{self, Cpu, LibraryHold};
+use crate::sys::process::{self, Locked};
+use crate::sys::sync::{Mutex, Thread};
+use crate::sys::{unwind, worker};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// What a thread runs.
 pub(crate) type Main = Box<dyn FnOnce() + Send>;
@@ -26,8 +28,30 @@ pub(crate) struct Stream {
     /// The index of its first thread, which takes its tasks.
     pub(crate) first: usize,
     pub(crate) threads: usize,
+    pub(crate) pins: Option<Arc<Pins>>,
     /// Wraps all that a member of the stream runs, its hooks included. Called before it starts.
     pub(crate) wrap: Arc<dyn Fn(usize, Main) -> Main + Send + Sync>,
+}
+
+/// The processors of a pinned stream, which are chosen when its first thread starts.
+pub(crate) struct Pins {
+    machine: Arc<[Cpu]>,
+    count: usize,
+    chosen: OnceLock<Vec<usize>>,
+}
+
+impl Pins {
+    /// For `count` threads on the processors of `machine`.
+    pub(crate) fn new(machine: Arc<[Cpu]>, count: usize) -> Arc<Self> {
+        Arc::new(Self { machine, count, chosen: OnceLock::new() })
+    }
+
+    /// The processor of member `member`.
+    fn of(&self, member: usize, process: &Locked) -> usize {
+        let choose =
+            || placement::choose(&self.machine, table::pins(process).into_iter(), self.count);
+        self.chosen.get_or_init(choose)[member % self.count]
+    }
 }
 
 impl Spawner {
@@ -77,29 +101,34 @@ impl Spawner {
         if let Some(stream) = stream {
             main = (stream.wrap)(member, main);
         }
-        let pin = self.config.pin;
-        let main = Box::new(move || {
-            worker::adopt_thread();
-            os::use_all_cpus();
-            if pin {
-                os::pin(index);
-            }
-            unwind::contain(main);
-        });
+        let stack = self.config.stack();
 
         let process = process::lock();
         if member == 0 && self.group.is_retired() {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        table::add(&process, &self.group, &self.hold, || {
-            Thread::spawn(&self.group.name, self.config.stack_size, main)
+        let pins = stream.and_then(|stream| stream.pins.as_deref());
+        let pin = pins.map(|pins| pins.of(member, &process));
+        let main = Box::new(move || {
+            worker::adopt_thread();
+            // If the pin fails, the thread must still not keep that of its starter.
+            os::use_all_cpus();
+            pin.into_iter().for_each(os::pin);
+            unwind::contain(main);
+        });
+        // The first thread reserves the processors of those that start later.
+        let reserved = pins.filter(|_| member == 0).and_then(|pins| pins.chosen.get().cloned());
+        table::add(&process, &self.group, &self.hold, reserved.unwrap_or_default(), || {
+            Thread::spawn(&self.group.name, stack, main)
         })
     }
 }
 
-/// Runs `f` on a short-lived thread and joins it, if a thread can be started.
-pub fn on_scratch_thread(f: fn()) {
-    if let Ok(thread) = Thread::spawn("parallel", 1 << 20, Box::new(f)) {
-        let _ = thread.join(None);
-    }
+/// Runs `f` on a short-lived thread and joins it. `None` if no thread can be started, or `f` panics.
+pub fn on_scratch_thread<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let result = Arc::new(Mutex::new(None));
+    let slot = Arc::clone(&result);
+    let main = Box::new(move || *unwind::lock(&slot) = unwind::catch(f).ok());
+    Thread::spawn("parallel", 1 << 20, main).ok()?.join(None).ok()?;
+    unwind::lock(&result).take()
 }

@@ -4,7 +4,7 @@
 //! group is *retired*, under the process lock, when its threads are told to exit. A terminator
 //! waits for the groups retired so far, so work that starts later does not hold it up.
 
-use crate::sys::os::LibraryHold;
+use crate::sys::os::{self, LibraryHold};
 use crate::sys::process::{self, Guarded, Locked};
 use crate::sys::sync::{AtomicU64, Condvar, Thread, global};
 use std::io;
@@ -42,6 +42,8 @@ struct Entry {
     group: Arc<Group>,
     /// Taken out while somebody waits to join it.
     thread: Option<Thread>,
+    /// The processors to which it and its team are pinned, if it is the first thread of a stream.
+    pins: Vec<usize>,
     _hold: Arc<LibraryHold>,
 }
 
@@ -106,13 +108,27 @@ pub(super) fn add(
     process: &Locked,
     group: &Arc<Group>,
     hold: &Arc<LibraryHold>,
+    pins: Vec<usize>,
     spawn: impl FnOnce() -> io::Result<Thread>,
 ) -> io::Result<()> {
     let mut table = TABLE.get(process);
     table.reap();
     let (id, thread) = (table.tick(), Some(spawn()?));
-    table.entries.push(Entry { id, group: Arc::clone(group), thread, _hold: Arc::clone(hold) });
+    table.entries.push(Entry {
+        id,
+        group: Arc::clone(group),
+        thread,
+        pins,
+        _hold: Arc::clone(hold),
+    });
     Ok(())
+}
+
+/// The processor of each pinned thread of the executors that are not terminated.
+pub(super) fn pins(process: &Locked) -> Vec<usize> {
+    let table = TABLE.get(process);
+    let live = table.entries.iter().filter(|entry| !entry.group.is_retired());
+    live.flat_map(|entry| &entry.pins).copied().collect()
 }
 
 /// How many of our threads have not ended.
@@ -130,8 +146,11 @@ pub(crate) fn forget_all() {
     std::mem::forget(std::mem::take(&mut TABLE.get(&process::lock()).entries));
 }
 
-/// Keeps this code mapped. Call it, and drop the result, with no lock held.
+/// Prepares to start threads, and keeps this code mapped for them. Call it, and drop the result,
+/// with no lock held.
 pub(crate) fn hold_library() -> Arc<LibraryHold> {
+    // The processors are read before we add a thread, and here because it may take the loader's lock.
+    os::cpus();
     let held = TABLE.get(&process::lock()).hold.upgrade();
     held.unwrap_or_else(|| {
         // Only one hold may be in use, or `reap` could drop another under the lock. One that has

@@ -9,8 +9,12 @@ use std::{env, fs, panic};
 
 /// A folder that hides every installed runtime when it is on the loader's path.
 fn without_runtimes() -> Scratch {
+    hiding(&["libgomp.so.1", "libomp.so.5", "libomp.so"])
+}
+
+fn hiding(names: &[&str]) -> Scratch {
     let scratch = Scratch::new();
-    for name in ["libgomp.so.1", "libomp.so.5", "libomp.so"] {
+    for name in names {
         fs::write(scratch.join(name), "").unwrap();
     }
     scratch
@@ -40,8 +44,7 @@ fn the_runtime_is_loaded_at_first_use_and_not_linked() {
     for (value, expected) in [(" ", "libgomp.so.1"), (" libomp.so.5\n", "libomp.so.5")] {
         Process::again(expected).envs(FOUR_THREADS).env("PARALLEL_OPENMP_LIB", value).check();
     }
-    let scratch = Scratch::new();
-    fs::write(scratch.join("libgomp.so.1"), "").unwrap();
+    let scratch = hiding(&["libgomp.so.1"]);
     Process::again("libomp.so.5")
         .envs(FOUR_THREADS)
         .env("LD_LIBRARY_PATH", scratch.join(""))
@@ -102,4 +105,26 @@ fn the_build_checks_for_a_runtime_and_remembers_a_named_one() {
     assert!(output.contains("libomp.so.5") && !output.contains("libgomp"), "{output}");
     let output = Process::again("").env("PARALLEL_OPENMP_LIB", "libgomp.so.1").check();
     assert!(output.contains("libgomp.so.1") && !output.contains("libomp"), "{output}");
+}
+
+#[test]
+fn a_lack_of_static_tls_is_named_as_the_cause() {
+    Process::body(|_| {
+        let mut bytes = 2048;
+        while bytes >= 8 {
+            let scratch = Scratch::new();
+            let flags = ["-shared", "-fPIC", &format!("-DBYTES={bytes}")];
+            // SAFETY: the library is the tests' own.
+            match unsafe { libloading::Library::new(scratch.compile("native/tls.c", &flags)) } {
+                Ok(library) => std::mem::forget(library),
+                Err(_) => bytes /= 2,
+            }
+        }
+        let error = failure();
+        assert!(matches!(error, InitError::NoStaticTls { .. }), "{error}");
+        assert!(error.to_string().contains("LD_PRELOAD") && !error.to_string().contains("install"));
+    });
+    let scratch = hiding(&["libomp.so.5", "libomp.so"]);
+    Process::again("").env("LD_LIBRARY_PATH", scratch.join("")).check();
+    Process::again("").env("PARALLEL_OPENMP_LIB", "libgomp.so.1").check();
 }

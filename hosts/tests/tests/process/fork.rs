@@ -1,33 +1,12 @@
 //! Forking.
 
-use crate::native::{Neighbour, call, load, nothing, plugin_path, stop};
-use crate::{BUNDLED, FOUR_THREADS, OFF, expect_threads, keeps_threads, terminate};
-use host_tests::{check_loops, crowd, in_child, on_each_runtime};
+use crate::native::{Neighbour, call, load, nothing, plugin_path, stop, symbol};
+use crate::{BUNDLED, FOUR_THREADS, OFF, expect_threads, keeps_threads, terminate, while_busy};
+use host_tests::{Process, check_loops, crowd, in_child, on_each_runtime, runtimes};
 use parallel::{ExecutorConfig, ExecutorManager};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
-
-/// Runs `f` while other threads repeat each of the `chores`.
-fn while_busy(chores: &[&(dyn Fn() + Sync)], f: impl FnOnce()) {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-    let stop = &AtomicBool::new(false);
-    thread::scope(|scope| {
-        let _stop = Stop(stop);
-        for chore in chores {
-            scope.spawn(move || {
-                while !stop.load(Relaxed) {
-                    chore();
-                }
-            });
-        }
-        f();
-    });
-}
 
 #[test]
 fn a_child_runs_loops_and_terminates() {
@@ -95,6 +74,7 @@ fn a_fork_may_race_with_the_first_use() {
 #[test]
 fn inherited_executors_start_afresh_and_unfinished_tasks_fail() {
     on_each_runtime(FOUR_THREADS, |_| {
+        use std::sync::atomic::AtomicBool;
         static RELEASED: AtomicBool = AtomicBool::new(false);
         static QUEUED_RAN: AtomicBool = AtomicBool::new(false);
         let manager = ExecutorManager::shared();
@@ -158,16 +138,69 @@ fn foreign_code_may_have_warmed_the_runtime() {
     });
 }
 
-#[test]
-fn the_fork_may_come_before_we_are_loaded() {
-    on_each_runtime(FOUR_THREADS, |runtime| {
-        assert_eq!(Neighbour::linked_to(runtime).region(4, nothing), 4);
-        in_child(|| {
-            let plugin = load(plugin_path());
-            assert_eq!(call(&plugin, "plugin_primes", 100_000), 9592);
-            assert!(stop(&plugin) >= 0);
-        });
+fn load_the_plugin_in_a_child(runtime: &str) {
+    assert_eq!(Neighbour::linked_to(runtime).region(4, nothing), 4);
+    in_child(|| {
+        let plugin = load(std::env::var_os("PLUGIN").unwrap());
+        assert_eq!(call(&plugin, "plugin_primes", 100_000), 9592);
+        assert!(stop(&plugin) >= 0);
     });
+}
+
+#[test]
+fn the_fork_may_come_before_we_are_loaded_even_without_proc() {
+    Process::body(load_the_plugin_in_a_child);
+    for runtime in runtimes() {
+        let without_proc = Process::again_after_mounting("mount -t tmpfs none /proc", runtime);
+        for process in without_proc.into_iter().chain([Process::again(runtime)]) {
+            let process = process.env("PARALLEL_OPENMP_LIB", runtime).env("PLUGIN", plugin_path());
+            process.envs(FOUR_THREADS).check();
+        }
+    }
+}
+
+/// The plugin's handlers are registered later, so the host's run between them.
+#[test]
+fn the_hosts_older_fork_handlers_may_use_the_plugin_and_terminate() {
+    type Count = extern "C" fn(u32) -> i32;
+    static PLUGIN: OnceLock<(Count, Count, extern "C" fn() -> i32)> = OnceLock::new();
+    static SUCCESSES: AtomicUsize = AtomicUsize::new(0);
+    fn use_plugin() -> bool {
+        PLUGIN
+            .get()
+            .is_some_and(|(plain, in_task, _)| [plain(30_000), in_task(30_000)] == [3245; 2])
+    }
+    extern "C" fn handler() {
+        if use_plugin() && PLUGIN.get().unwrap().2() >= 0 {
+            SUCCESSES.fetch_add(1, Relaxed);
+        }
+    }
+    Process::body(|phase| {
+        // libomp's own handlers must be the oldest, as they lock it.
+        parallel::init().unwrap();
+        let [prepare, parent, child] =
+            ["prepare", "parent", "child"].map(|name| (name == phase).then_some(handler as _));
+        // SAFETY: the handler may run at any time.
+        unsafe { libc::pthread_atfork(prepare, parent, child) };
+        let plugin = load(plugin_path());
+        let [plain, in_task] =
+            ["plugin_primes", "plugin_primes_in_task"].map(|name| symbol(&plugin, name));
+        PLUGIN.get_or_init(|| (plain, in_task, symbol(&plugin, "plugin_stop")));
+        for _ in 0..5 {
+            assert!(use_plugin());
+            in_child(|| {
+                assert_eq!(SUCCESSES.load(Relaxed), usize::from(phase != "parent"));
+                assert!(use_plugin() && stop(&plugin) >= 0);
+            });
+            assert_eq!(SUCCESSES.swap(0, Relaxed), usize::from(phase != "child"));
+        }
+        std::mem::forget(plugin);
+    });
+    for runtime in runtimes() {
+        for phase in ["prepare", "parent", "child"] {
+            Process::again(phase).env("PARALLEL_OPENMP_LIB", runtime).envs(FOUR_THREADS).check();
+        }
+    }
 }
 
 #[test]

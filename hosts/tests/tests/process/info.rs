@@ -1,9 +1,10 @@
 //! `parallel::info()`.
 
-use crate::native::load;
+use crate::native::{Scratch, load};
 use crate::{FOUR_THREADS, OFF, expect_threads, terminate};
-use host_tests::{RUNTIMES, crowd, on_each_runtime};
+use host_tests::{Process, RUNTIMES, crowd, on_each_runtime};
 use parallel::{BACKEND, ExecutorManager, ThreadRule};
+use std::fs;
 
 #[test]
 fn it_reports_threads_and_executors() {
@@ -15,6 +16,10 @@ fn it_reports_threads_and_executors() {
             format!("backend: {BACKEND}\nthreads: {threads}\nlive threads: 0\nexecutors: []\n");
         assert!(text.starts_with(&start), "{text}");
         expect_threads(1);
+        let parallel::Info { processors, cores, numa_nodes, .. } = parallel::info();
+        assert_eq!(processors, host_tests::affinity().len());
+        assert!((1..=processors).contains(&cores) && (1..=cores).contains(&numa_nodes));
+        assert!(text.contains(&format!("cores: {cores}, NUMA nodes: {numa_nodes}\n")), "{text}");
 
         let executor = ExecutorManager::shared().executor("requests").unwrap();
         executor.run(crowd).unwrap();
@@ -45,4 +50,29 @@ fn it_lists_openmp_runtimes_and_flags_a_second() {
             assert!(info.to_string().contains(path.to_str().unwrap()));
         }
     });
+}
+
+#[test]
+fn it_reads_cores_and_nodes_from_the_kernel() {
+    Process::body(|expected| {
+        let info = parallel::info();
+        assert_eq!(format!("{} {}", info.cores, info.numa_nodes), expected);
+    });
+    let cpus = host_tests::affinity();
+    for is_one_core in [true, false] {
+        let scratch = Scratch::new();
+        for cpu in &cpus {
+            let (core, node) = if is_one_core { (cpus[0], 0) } else { (*cpu, *cpu) };
+            for folder in ["topology", &format!("node{node}")] {
+                fs::create_dir_all(scratch.join(&format!("cpu{cpu}/{folder}"))).unwrap();
+            }
+            let siblings = scratch.join(&format!("cpu{cpu}/topology/thread_siblings_list"));
+            fs::write(siblings, format!("{core},9000\n")).unwrap();
+        }
+        let count = if is_one_core { 1 } else { cpus.len() };
+        let script = r#"mount --bind "$CPUS" /sys/devices/system/cpu"#;
+        if let Some(process) = Process::again_after_mounting(script, &format!("{count} {count}")) {
+            process.env("CPUS", scratch.join("")).check();
+        }
+    }
 }

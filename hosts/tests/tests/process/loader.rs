@@ -10,12 +10,16 @@ use std::thread;
 #[test]
 fn a_library_constructor_may_run_loops_and_tasks() {
     on_each_runtime(FOUR_THREADS, |_| {
-        let wrapper = build("wrapper", &[plugin_path().to_str().unwrap()]);
-        // SAFETY: the constructor has finished writing the array.
-        assert_eq!(unsafe { *symbol::<*const [i32; 2]>(&wrapper, "wrapper_primes") }, [9592; 2]);
-        assert!(stop(&wrapper) >= 0);
-        drop(wrapper);
-        assert!(!is_mapped("libexample_plugin"));
+        // The second time, an OpenMP runtime has been started already.
+        for _ in 0..2 {
+            let wrapper = build("wrapper", &[plugin_path().to_str().unwrap()]);
+            // SAFETY: the constructor has finished writing the array.
+            let primes = unsafe { *symbol::<*const [i32; 2]>(&wrapper, "wrapper_primes") };
+            assert_eq!(primes, [9592; 2]);
+            assert!(stop(&wrapper) >= 0);
+            drop(wrapper);
+            assert!(!is_mapped("libexample_plugin"));
+        }
     });
 }
 

@@ -4,8 +4,12 @@
 
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
+#[cfg(not(feature = "off"))]
+mod affinity;
 #[cfg(feature = "system")]
 mod discovery;
+#[cfg(feature = "system")]
+mod environment;
 mod float;
 mod fork;
 mod info;
@@ -19,9 +23,13 @@ mod rayon;
 mod scarcity;
 #[cfg(not(feature = "off"))]
 mod settings;
+#[cfg(not(feature = "off"))]
+mod stacks;
 mod unload;
 
 use parallel::{BACKEND, BackendKind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
 const BUNDLED: bool = matches!(BACKEND, BackendKind::Bundled);
 const OFF: bool = matches!(BACKEND, BackendKind::Off);
@@ -30,6 +38,28 @@ const FOUR_THREADS: &[(&str, &str)] = &[("PARALLEL_NUM_THREADS", "4")];
 /// Whether loops run on LLVM's libomp, whose threads cannot be ended.
 fn keeps_threads(runtime: &str) -> bool {
     BACKEND == BackendKind::System && runtime.starts_with("libomp")
+}
+
+/// Runs `f` while other threads repeat each of the `chores`.
+fn while_busy(chores: &[&(dyn Fn() + Sync)], f: impl FnOnce()) {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+    let stop = &AtomicBool::new(false);
+    thread::scope(|scope| {
+        let _stop = Stop(stop);
+        for chore in chores {
+            scope.spawn(move || {
+                while !stop.load(Relaxed) {
+                    chore();
+                }
+            });
+        }
+        f();
+    });
 }
 
 /// Terminates the shared manager, and returns how many threads are kept.

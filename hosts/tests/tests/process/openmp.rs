@@ -1,12 +1,13 @@
 //! Sharing one OpenMP runtime with the rest of the process.
 
 use crate::native::{Neighbour, Scratch, load, nothing, symbol};
-use crate::{FOUR_THREADS, expect_threads, keeps_threads, terminate};
+use crate::{FOUR_THREADS, expect_threads, keeps_threads, terminate, while_busy};
 use host_tests::{Process, RUNTIMES, check_loops, crowd, on_each_runtime, spread, thread_ids};
 use parallel::{ExecutorManager, ThreadRule};
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::path::PathBuf;
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 use std::{env, fs, thread};
 
 const OMP_FOUR: &[(&str, &str)] = &[("OMP_NUM_THREADS", "4")];
@@ -199,4 +200,54 @@ fn kept_counts_the_threads_that_stay() {
         executor.run(crowd).unwrap();
         check(executor.blocking_terminate().unwrap().kept);
     });
+}
+
+#[test]
+fn ending_our_threads_leaves_a_spinning_runtime_working() {
+    Process::body(|runtime| {
+        let neighbour = Neighbour::linked_to(runtime);
+        crowd();
+        terminate();
+        while_busy(&[&|| assert_eq!(neighbour.region(2, nothing), 2)], || {
+            for _ in 0..10 {
+                let executor = ExecutorManager::new().executor("brief").unwrap();
+                executor.run(crowd).unwrap();
+                drop(executor);
+                terminate();
+            }
+        });
+        crowd();
+        terminate();
+    });
+    for runtime in RUNTIMES {
+        let process = Process::again(runtime).env("PARALLEL_OPENMP_LIB", runtime);
+        process.env("OMP_WAIT_POLICY", "active").env("PARALLEL_NUM_THREADS", "2").check();
+    }
+}
+
+#[test]
+fn teams_of_different_sizes_do_not_restart_threads() {
+    static SEEN: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+    extern "C" fn note() {
+        SEEN.lock().unwrap().extend(thread_ids());
+    }
+    Process::body(|other| {
+        let neighbour = Neighbour::linked_to(&env::var("PARALLEL_OPENMP_LIB").unwrap());
+        for _ in 0..40 {
+            match other {
+                "cap" => _ = parallel::with_threads(2, crowd),
+                _ => assert_eq!(neighbour.region(6, note), 6),
+            }
+            assert_eq!(crowd().len(), 4);
+            note();
+        }
+        let seen = SEEN.lock().unwrap().len();
+        assert!(seen <= if other == "cap" { 5 } else { 16 }, "{seen} threads");
+    });
+    for runtime in RUNTIMES {
+        for other in ["cap", "neighbour"] {
+            let process = Process::again(other).env("PARALLEL_OPENMP_LIB", runtime);
+            process.env("OMP_WAIT_POLICY", "passive").envs(FOUR_THREADS).check();
+        }
+    }
 }

@@ -125,3 +125,17 @@ fn a_body_may_hold_a_mutex_across_rayon_calls() {
         }
     });
 }
+
+#[test]
+fn a_job_of_another_pool_is_helped_by_the_borrowed_one() {
+    on_each_runtime(&[("RAYON_NUM_THREADS", "3")], |_| {
+        let other = ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        other.install(parallel::borrow_global_rayon_pool).unwrap();
+        assert_eq!(parallel::threads(), 3);
+        other.install(|| {
+            assert!(crowd().len() >= 3);
+            // The job goes on, so a helper queued in its pool would never run.
+            assert!(thread::spawn(crowd).join().unwrap().len() >= 3);
+        });
+    });
+}

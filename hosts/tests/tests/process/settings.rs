@@ -1,8 +1,9 @@
-//! The thread count and the affinity of threads.
+//! The thread count.
 
+use crate::BUNDLED;
+use crate::affinity::on_a_pinned_thread;
 use crate::native::{Scratch, load, plugin_path, symbol};
-use crate::{BUNDLED, FOUR_THREADS};
-use host_tests::{Process, affinity, check_loops, crowd, on_each_runtime, pin, runtimes, spread};
+use host_tests::{Process, affinity, check_loops, crowd, on_each_runtime, runtimes};
 use parallel::ThreadRule;
 use std::{env, fs, thread};
 
@@ -11,7 +12,7 @@ const USUAL: &str = if BUNDLED { "RAYON_NUM_THREADS" } else { "OMP_NUM_THREADS" 
 const UNRELATED: &str = if BUNDLED { "OMP_NUM_THREADS" } else { "RAYON_NUM_THREADS" };
 
 /// The body of tests that read the thread count from a process's output.
-fn report(case: &str) {
+pub fn report(case: &str) {
     if case == "preloaded" {
         std::mem::forget(load(env::var("PARALLEL_OPENMP_LIB").unwrap()));
     }
@@ -21,7 +22,7 @@ fn report(case: &str) {
 }
 
 /// What `info` says where no variable is set.
-fn default() -> String {
+pub fn default() -> String {
     let cpus = thread::available_parallelism().unwrap().get();
     let rule = if cpus < affinity().len() { "the CPU quota" } else { "the affinity mask" };
     format!("{cpus}, set by {rule}")
@@ -63,7 +64,9 @@ fn an_unusable_value_is_skipped_with_one_warning() {
     for bad in ["0", "-1", "many", "2.5", "4097", "99999999999999999999"] {
         let (ours, usual) = (format!("{OURS}={bad:?}"), format!("{USUAL}={bad:?}"));
         check_variables(&[(OURS, bad), (USUAL, "5")], &format!("5, set by {USUAL}"), &[&ours]);
-        check_variables(&[(USUAL, bad)], &default(), &[&usual]);
+        if !(BUNDLED && bad == "0") {
+            check_variables(&[(USUAL, bad)], &default(), &[&usual]);
+        }
     }
     check_variables(&[(OURS, "3,2"), (USUAL, "x")], &default(), &[OURS, USUAL]);
 }
@@ -113,13 +116,11 @@ fn a_smaller_cpu_quota_is_the_default() {
         }),
         _ => report(case),
     });
-    if !Process::of("unshare").args(["-Urm", "true"]).finish().status.success() {
-        return eprintln!("skipped: this machine does not allow mount namespaces");
-    }
     let scratch = Scratch::new();
     fs::write(scratch.join("cgroup"), "0::/\n").unwrap();
     fs::write(scratch.join("cgroup.controllers"), "cpu\n").unwrap();
-    let script = r#"mount --bind "$0" /sys/fs/cgroup && mount --bind "$0/cgroup" /proc/$$/cgroup && exec "$@""#;
+    let script =
+        r#"mount --bind "$CGROUP" /sys/fs/cgroup && mount --bind "$CGROUP/cgroup" /proc/$$/cgroup"#;
     let all = format!("{}, set by the affinity mask", affinity().len());
     for (quota, threads) in
         [("50000", "1, set by the CPU quota"), ("max", &all), ("900000000", &all)]
@@ -127,77 +128,25 @@ fn a_smaller_cpu_quota_is_the_default() {
         fs::write(scratch.join("cpu.max"), format!("{quota} 100000\n")).unwrap();
         for runtime in runtimes() {
             for case in ["alone", "preloaded", "pinned loader"] {
-                let unshare = Process::of("unshare").args(["-Urm", "sh", "-c", script]);
-                let process = unshare.args([scratch.join(""), env::current_exe().unwrap()]);
-                let output =
-                    process.running_this_test(case).env("PARALLEL_OPENMP_LIB", runtime).check();
+                let Some(process) = Process::again_after_mounting(script, case) else { return };
+                let process = process.env("CGROUP", scratch.join(""));
+                let output = process.env("PARALLEL_OPENMP_LIB", runtime).check();
                 assert!(output.contains(&format!("threads: {threads}\n")), "{output}");
             }
         }
     }
 }
 
-/// Runs `f` on a new thread that is pinned, and checks that it still is.
-fn on_a_pinned_thread(f: impl FnOnce() + Send) {
-    let cpu = *affinity().last().unwrap();
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            pin(cpu);
-            f();
-            assert_eq!(affinity(), [cpu]);
-        });
-    });
-}
-
 #[test]
-fn a_pinned_thread_stays_pinned_and_its_pool_does_not() {
-    Process::body(|case| {
-        let (all, expected) = (affinity(), default());
-        if case == "preloaded" {
-            std::mem::forget(load(env::var("PARALLEL_OPENMP_LIB").unwrap()));
-        }
-        if case == "second" {
-            crowd();
-        }
-        on_a_pinned_thread(|| {
-            let (caller, own) = (host_tests::thread_id(), affinity());
-            assert!(parallel::info().to_string().contains(&expected), "{}", parallel::info());
-            parallel::set_threads(4).unwrap();
-            spread(4, || {
-                assert_eq!(&affinity(), if host_tests::thread_id() == caller { &own } else { &all })
-            });
-        });
-    });
-    for runtime in runtimes() {
-        for case in ["first", "second", "preloaded"] {
-            Process::again(case).env("PARALLEL_OPENMP_LIB", runtime).check();
-        }
-    }
-}
-
-#[test]
-fn omp_proc_bind_does_not_pin_the_caller() {
-    on_each_runtime(&[FOUR_THREADS[0], ("OMP_PROC_BIND", "true")], |_| {
-        let all = affinity();
-        let check = || {
-            for _ in 0..2 {
-                assert_eq!((crowd().len(), &affinity()), (4, &all));
-                crate::terminate();
-            }
-        };
-        check();
-        thread::scope(|scope| scope.spawn(check).join().unwrap());
-    });
-}
-
-/// libgomp pins the main thread while it is loaded, which is before our constructor runs.
-#[test]
-fn a_linked_libgomp_that_binds_threads_does_not_shrink_the_pool() {
+fn a_count_of_zero_means_the_default_to_rayon() {
     Process::body(report);
-    let linked =
-        || Process::again("").envs(&[("LD_PRELOAD", "libgomp.so.1"), ("OMP_PROC_BIND", "true")]);
-    let output = linked().check();
-    assert!(output.contains(&default()), "{output}");
-    let output = linked().env(OURS, "5").check();
-    assert!(output.contains("5, set by PARALLEL_NUM_THREADS"), "{output}");
+    check_variables(&[("RAYON_NUM_THREADS", " 0\n")], &default(), &[]);
+}
+
+#[test]
+fn a_count_may_have_a_sign_or_a_line_end() {
+    Process::body(report);
+    for value in ["+3", "3\r", "3\r\n"] {
+        check_variables(&[(USUAL, value)], &format!("3, set by {USUAL}"), &[]);
+    }
 }

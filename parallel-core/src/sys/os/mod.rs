@@ -3,7 +3,9 @@
 
 mod barrier;
 mod cache;
+mod counts;
 mod float;
+mod topology;
 
 cfg_if::cfg_if! {
     if #[cfg(all(target_os = "linux", not(parallel_model)))] {
@@ -18,9 +20,15 @@ cfg_if::cfg_if! {
 cfg_if::cfg_if! {
     if #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))] {
         mod unix;
-        pub(crate) use unix::{LibraryHold, now};
+        use unix as family;
+    } else if #[cfg(all(windows, not(parallel_model)))] {
+        mod clock;
+        mod windows;
+        use windows as family;
     } else {
-        pub(crate) use portable::no_loader::{LibraryHold, now};
+        mod bare;
+        mod clock;
+        use bare as family;
     }
 }
 
@@ -28,54 +36,14 @@ cfg_if::cfg_if! {
 pub(crate) use barrier::register_barrier;
 pub(crate) use barrier::{barrier, has_barrier};
 pub use cache::prefetch;
+pub(crate) use family::{LibraryHold, now};
+pub use family::{in_shared_library, stack_depth};
 pub(crate) use float::FloatMode;
-pub(crate) use platform::Thread;
-pub use platform::{Mask, ThreadId, in_shared_library, stack_depth};
-
-use std::sync::OnceLock;
-
-/// The processors of this process.
-pub(crate) struct Cpus {
-    mask: Mask,
-    /// How many the affinity mask allows.
-    pub(crate) allowed: usize,
-    /// How many of those the CPU quota can keep busy.
-    pub(crate) usable: usize,
-}
-
-/// The processors as they were when this code was loaded, so that a thread that pins itself
-/// later does not shrink them.
-pub(crate) fn cpus() -> &'static Cpus {
-    static CPUS: OnceLock<Cpus> = OnceLock::new();
-    CPUS.get_or_init(|| {
-        let mask = Mask::of_process();
-        let allowed = mask.ids().count().max(1);
-        // The quota can only be read together with the calling thread's mask.
-        let usable = keeping_affinity(|| {
-            mask.install();
-            std::thread::available_parallelism().map_or(1, usize::from).min(allowed)
-        });
-        Cpus { mask, allowed, usable }
-    })
-}
-
-/// How many processors the process's affinity mask allows.
-pub fn allowed_cpus() -> usize {
-    cpus().allowed
-}
-
-/// Pins the calling thread to the `index`th allowed processor, wrapping around, if it can.
-pub(crate) fn pin(index: usize) {
-    let cpus = cpus();
-    if let Some(id) = cpus.mask.ids().nth(index % cpus.allowed) {
-        core_affinity::set_for_current(core_affinity::CoreId { id });
-    }
-}
-
-/// Lets a new worker use all of the process's processors, whichever thread started it.
-pub fn use_all_cpus() {
-    cpus().mask.install();
-}
+#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+pub(crate) use platform::forget_cpus;
+pub use platform::{Mask, ThreadId, use_all_cpus, with_all_cpus};
+pub(crate) use platform::{Thread, cpus, pin, topology};
+pub(crate) use topology::Cpu;
 
 /// Runs `f` and undoes whatever it does to the calling thread's affinity.
 pub fn keeping_affinity<R>(f: impl FnOnce() -> R) -> R {
@@ -85,15 +53,30 @@ pub fn keeping_affinity<R>(f: impl FnOnce() -> R) -> R {
     result
 }
 
-/// The paths of the shared libraries in this process, in the order they were loaded.
-pub(crate) fn loaded_libraries() -> Vec<std::path::PathBuf> {
+/// The OpenMP runtimes in this process, renamed copies included, in the order they were loaded.
+pub fn openmp_runtimes() -> Vec<std::path::PathBuf> {
     // A child would inherit glibc's lock on the list, and hang when it loads a library.
-    crate::sys::fork::excluded(platform::loaded_libraries)
+    let mut libraries = crate::sys::fork::excluded(platform::loaded_libraries);
+    libraries.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        matches!(
+            name.split(['.', '-']).next(),
+            Some("libgomp" | "libomp" | "libomp5" | "libiomp" | "libiomp5")
+        )
+    });
+    libraries
+}
+
+/// The stack that the environment asks for, in bytes: the larger of `RUST_MIN_STACK` and a finite
+/// `ulimit -s`, or 0. A loop's caller may have that much, so a body may need it.
+pub fn requested_stack() -> usize {
+    let variable = std::env::var("RUST_MIN_STACK").ok().and_then(|text| text.trim().parse().ok());
+    variable.max(family::stack_limit()).unwrap_or(0)
 }
 
 /// The register itself: the address of a local says nothing under a sanitizer.
 #[inline(always)]
-#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+#[cfg(any(target_os = "linux", target_vendor = "apple", windows))]
 fn stack_pointer() -> Option<usize> {
     cfg_if::cfg_if! {
         if #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))] {

@@ -1,5 +1,7 @@
 //! Other platforms than Linux, through the standard library.
 
+use super::Cpu;
+use super::counts::{Cpus, SharedCpus};
 use std::cell::Cell;
 use std::io;
 use std::path::PathBuf;
@@ -43,17 +45,23 @@ impl Thread {
 }
 
 /// Names a thread that somebody else owns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ThreadId(std::thread::ThreadId);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId(usize);
 
 impl ThreadId {
     /// The calling thread.
     pub fn current() -> Self {
-        Self(std::thread::current().id())
+        thread_local!(static MARK: u8 = const { 0 });
+        Self(MARK.with(|mark| std::ptr::from_ref(mark).addr()))
+    }
+
+    /// Every thread of the process, which this platform does not list.
+    pub fn all() -> Option<Vec<Self>> {
+        None
     }
 
     /// Whether this thread made its process by a fork, which this platform does not tell.
-    pub fn has_forked(self) -> bool {
+    pub fn may_have_forked(self) -> bool {
         false
     }
 
@@ -63,44 +71,60 @@ impl ThreadId {
     }
 }
 
-/// The processors that a thread may use.
-pub struct Mask(Vec<usize>);
+/// The processors that a thread may use. Threads do not inherit them here, so none is recorded.
+#[derive(PartialEq)]
+pub struct Mask(());
 
 impl Mask {
     /// The calling thread's.
     pub fn of_thread() -> Self {
-        let cores = core_affinity::get_core_ids().unwrap_or_default();
-        Self(cores.iter().map(|core| core.id).collect())
+        Self(())
     }
 
-    pub(super) fn of_process() -> Self {
-        Self::of_thread()
+    /// Another thread's.
+    pub fn of(_: ThreadId) -> Self {
+        Self(())
     }
 
-    pub(super) fn ids(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().copied()
-    }
-
-    /// Does nothing: threads do not inherit their starter's affinity here.
+    /// Does nothing.
     pub fn install(&self) {}
 }
 
-/// The bytes of its stack that the calling thread is using, where the platform tells.
-#[inline(never)]
-pub fn stack_depth() -> Option<usize> {
-    #[cfg(all(target_vendor = "apple", not(any(miri, parallel_model))))]
-    {
-        // SAFETY: the calling thread exists.
-        let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
-        top.addr().checked_sub(super::stack_pointer()?)
-    }
-    #[cfg(not(all(target_vendor = "apple", not(any(miri, parallel_model)))))]
-    None
+/// Does nothing: a new thread may use all of the process's processors already.
+pub fn use_all_cpus() {}
+
+/// Runs `f`.
+pub fn with_all_cpus<R>(f: impl FnOnce() -> R) -> R {
+    f()
 }
 
-/// Whether this code may be in a shared library, which this platform does not rule out.
-pub fn in_shared_library() -> bool {
-    cfg!(all(unix, not(parallel_model)))
+/// The numbers of the processors that this process may use.
+fn ids() -> Vec<usize> {
+    let cores = core_affinity::get_core_ids().filter(|cores| !cores.is_empty());
+    let all = || (0..num_cpus::get()).collect();
+    cores.map_or_else(all, |cores| cores.iter().map(|core| core.id).collect())
+}
+
+/// The processors as they were at first use.
+static CPUS: SharedCpus = SharedCpus::new();
+
+#[inline]
+pub(crate) fn cpus() -> Cpus {
+    CPUS.get().unwrap_or_else(|| CPUS.set(Cpus::new(ids().len())))
+}
+
+#[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+pub(crate) fn forget_cpus() {
+    CPUS.clear();
+}
+
+pub(crate) fn topology() -> Vec<Cpu> {
+    super::topology::from_counts(ids().into_iter())
+}
+
+/// Pins the calling thread to a processor, if it can.
+pub(crate) fn pin(id: usize) {
+    core_affinity::set_for_current(core_affinity::CoreId { id });
 }
 
 /// The paths of the shared libraries in this process, where the platform lists them.
@@ -120,24 +144,4 @@ pub fn loaded_libraries() -> Vec<PathBuf> {
     }
     #[cfg(not(target_vendor = "apple"))]
     Vec::new()
-}
-
-/// Stands in for the `unix` module.
-#[cfg(not(all(unix, not(target_family = "wasm"), not(parallel_model))))]
-pub(super) mod no_loader {
-    use std::sync::LazyLock;
-    use std::time::Instant;
-
-    pub(crate) struct LibraryHold;
-
-    impl LibraryHold {
-        pub(crate) fn new() -> Self {
-            Self
-        }
-    }
-
-    pub(crate) fn now() -> u64 {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        START.elapsed().as_nanos() as u64
-    }
 }

@@ -1,8 +1,39 @@
-//! What every Unix has: the dynamic loader and a clock.
+//! What every Unix has: the dynamic loader, resource limits and a clock.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+
+#[cfg(target_os = "linux")]
+pub use super::linux::{in_shared_library, stack_depth};
+
+/// Whether this code may be in a shared library, which this platform does not rule out.
+#[cfg(not(target_os = "linux"))]
+pub fn in_shared_library() -> bool {
+    true
+}
+
+/// The bytes of its stack that the calling thread is using, where the platform tells.
+#[cfg(not(target_os = "linux"))]
+#[inline(never)]
+pub fn stack_depth() -> Option<usize> {
+    #[cfg(all(target_vendor = "apple", not(miri)))]
+    {
+        // SAFETY: the calling thread exists.
+        let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
+        top.addr().checked_sub(super::stack_pointer()?)
+    }
+    #[cfg(not(all(target_vendor = "apple", not(miri))))]
+    None
+}
+
+/// `ulimit -s` in bytes, if it is finite.
+pub(super) fn stack_limit() -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is valid. A failure leaves the limit infinite.
+    unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) };
+    limit.rlim_cur.try_into().ok().filter(|_| limit.rlim_cur != libc::RLIM_INFINITY)
+}
 
 /// What the loader knows of the object that contains `address`.
 pub(super) fn object_at(address: *const c_void) -> Option<libc::Dl_info> {

@@ -84,19 +84,31 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
     ptr::null_mut()
 }
 
-/// Names a thread that somebody else owns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ThreadId(libc::c_long);
+/// Names a thread that somebody else owns. A later thread is the greater, until the kernel's numbers
+/// wrap around.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId(pub(super) libc::pid_t);
 
 impl ThreadId {
     /// The calling thread.
     pub fn current() -> Self {
         // SAFETY: the call takes no argument and cannot fail.
-        Self(unsafe { libc::syscall(libc::SYS_gettid) })
+        Self(unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t)
     }
 
-    /// Whether this thread made its process by a `fork` that no `exec` has followed.
-    pub fn has_forked(self) -> bool {
+    pub(super) fn main() -> Self {
+        Self(std::process::id() as libc::pid_t)
+    }
+
+    /// Every thread of the process, oldest first. `None` without `/proc`.
+    pub fn all() -> Option<Vec<Self>> {
+        let tasks = std::fs::read_dir("/proc/self/task").ok()?.flatten();
+        Some(tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).map(Self).collect())
+    }
+
+    /// Whether this thread made its process by a `fork` that no `exec` has followed. Without
+    /// `/proc`, that cannot be ruled out for the main thread.
+    pub fn may_have_forked(self) -> bool {
         const PF_FORKNOEXEC: u32 = 0x40;
         let flags = || {
             // The fields follow the program's name, which may be any bytes.
@@ -104,8 +116,7 @@ impl ThreadId {
             let fields = std::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
             fields.split_whitespace().nth(6)?.parse::<u32>().ok()
         };
-        self.0 as u32 == std::process::id()
-            && flags().is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+        self == Self::main() && flags().is_none_or(|flags| flags & PF_FORKNOEXEC != 0)
     }
 
     /// Whether the thread still exists in this process.
