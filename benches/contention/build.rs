@@ -3,5 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cfg=parallel_model");
-    println!(r#"cargo::rustc-check-cfg=cfg(feature, values("random-policy", "tracing"))"#);
+    println!(
+        r#"cargo::rustc-check-cfg=cfg(feature, values("ndarray", "random-policy", "tracing"))"#
+    );
 }

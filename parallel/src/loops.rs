@@ -13,7 +13,7 @@ use crate::backend::Chosen;
 ///
 /// # Panics
 ///
-/// Before any work, if the members of a tuple differ in length. Resumes a panic of `body`.
+/// Before any work, if the members of a tuple differ in length or shape. Resumes a panic of `body`.
 #[inline]
 #[track_caller]
 pub fn for_each<S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
@@ -47,8 +47,9 @@ pub fn for_each_block<S: Source>(source: S, body: impl Fn(S::Block) + Sync) {
 /// Order is kept, so `combine` need only be associative. The length alone decides the blocks and
 /// the order of combining, so floats come out the same on every backend, thread count and run.
 ///
-/// There are up to 16 leaves for 4,000 items, 128 for 100,000, and 512 from a million on. To spread
-/// expensive items over more threads than that, give a [`grain`](crate::grain) of 1.
+/// There are about as many leaves as the square root of the length, at least 64 and at most 512. A
+/// [`grain`](crate::grain) of 1 gives 512 to a short source too. Each leaf makes a partial result, so
+/// where that is costly, as with a large histogram, use [`fold`].
 ///
 /// ```
 /// let (x, y) = (vec![0.5_f64; 1000], vec![4.0_f64; 1000]);
@@ -73,6 +74,45 @@ pub fn reduce<S: Source, T: Send>(
     parallel_core::reduce::<Chosen, S, T>(source, leaf, combine)
 }
 
+/// Adds the items to accumulators that start as `empty()`, and merges those in order.
+///
+/// There is about one accumulator for each thread, and more where uneven work is shared out, so they
+/// may be costly to make and to merge. Each gets a contiguous run of items, in order. Where those
+/// runs end differs from call to call: use [`reduce`] for floats that must be reproducible.
+///
+/// ```
+/// use std::collections::HashMap;
+///
+/// let words = ["to", "be", "or", "not", "to", "be"];
+/// let counts = parallel::fold(
+///     &words,
+///     HashMap::new,
+///     |mut counts, word| {
+///         *counts.entry(*word).or_insert(0) += 1;
+///         counts
+///     },
+///     |mut left, right| {
+///         right.into_iter().for_each(|(word, count)| *left.entry(word).or_insert(0) += count);
+///         left
+///     },
+/// );
+/// assert_eq!((counts["to"], counts["or"]), (2, 1));
+/// ```
+///
+/// # Panics
+///
+/// As [`for_each`] does.
+#[inline]
+#[track_caller]
+pub fn fold<S: Source, A: Send>(
+    source: S,
+    empty: impl Fn() -> A + Sync,
+    add: impl Fn(A, S::Item) -> A + Sync,
+    merge: impl Fn(A, A) -> A + Sync,
+) -> A {
+    parallel_core::fold::<Chosen, S, A>(source, empty, add, merge)
+}
+
 /// The results of `f`, in the order of the items.
 ///
 /// ```
@@ -87,6 +127,30 @@ pub fn reduce<S: Source, T: Send>(
 #[track_caller]
 pub fn map<S: Source, T: Send>(source: S, f: impl Fn(S::Item) -> T + Sync) -> Vec<T> {
     parallel_core::map::<Chosen, S, T>(source, f)
+}
+
+/// The results of `f` in the order of the items, unless it fails.
+///
+/// ```
+/// let parse = |word: &&str| word.parse::<u8>().map_err(|_| word.to_string());
+/// assert_eq!(parallel::try_map(&["1", "2"], parse), Ok(vec![1, 2]));
+/// assert_eq!(parallel::try_map(&["1", "two", "three"], parse), Err("two".into()));
+/// ```
+///
+/// # Errors
+///
+/// As [`try_for_each`] does. The results made so far are dropped.
+///
+/// # Panics
+///
+/// As [`map`] does.
+#[inline]
+#[track_caller]
+pub fn try_map<S: Source, T: Send, E: Send>(
+    source: S,
+    f: impl Fn(S::Item) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    parallel_core::try_map::<Chosen, S, T, E>(source, f)
 }
 
 /// Calls `body` on items until it fails.

@@ -12,6 +12,7 @@ mod hand_off;
 mod harness;
 mod joins;
 mod names;
+mod operations;
 mod regions;
 mod tasks;
 mod termination;

@@ -92,7 +92,7 @@ fn a_lock_held_across_a_nested_join_does_not_deadlock() {
     });
 }
 
-/// Fails if `Scratch::usual` or `Scratch::any` waits for a value that is in use.
+/// Fails if `try_borrow` waits for a value that is in use.
 #[test]
 fn a_scratch_value_has_one_user_at_a_time() {
     let made = model::<Bundled, _>(1, 3, || {

@@ -5,6 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Stops the fallible loops that [`check`](Self::check) it, from any thread. Clones share one flag.
+///
+/// ```
+/// let token = parallel::CancelToken::new();
+/// assert_eq!(parallel::try_for_each(0..100, |_| token.check()), Ok(()));
+/// token.clone().cancel();
+/// assert_eq!(parallel::try_for_each(0..100, |_| token.check()), Err(parallel::Cancelled));
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<AtomicBool>);
 

@@ -27,20 +27,31 @@ pub(super) fn ranges<B: Backend>(
         return sched::run::<B, _>(shape(grains), |grains| body(span(grains, grain, len)));
     }
     let blocks = sched::threads::<B>().min(grains);
-    let start = |block: usize| block * (grains / blocks) + block.min(grains % blocks);
-    sched::run::<B, _>(shape(blocks), |mut blocks| {
-        blocks.try_for_each(|block| body(span(start(block)..start(block + 1), grain, len)))
+    sched::run::<B, _>(shape(blocks), |mut indices| {
+        indices.try_for_each(|index| body(span(even_piece(0..grains, blocks, index), grain, len)))
     });
+}
+
+/// Piece `index` of `range`, when that is cut into `pieces` whose lengths differ by one at most.
+#[inline]
+pub(super) fn even_piece(range: Range<usize>, pieces: usize, index: usize) -> Range<usize> {
+    let (size, longer) = (range.len() / pieces, range.len() % pieces);
+    let start = |index: usize| range.start + index * size + index.min(longer);
+    start(index)..start(index + 1)
 }
 
 /// Calls `body` on every item.
 #[inline]
 #[track_caller]
 pub fn for_each<B: Backend, S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
-    let parts = source.into_parts(Seal);
+    let mut parts = source.into_parts(Seal);
+    // This loop promises no order, so arrays are walked in that of their memory.
+    if parts.column_major().is_some_and(|majority| majority > 0) {
+        parts.transpose();
+    }
     ranges::<B>(&parts, Kind::Plain, |range| {
         // SAFETY: the ranges are disjoint, and the parts are used for nothing else.
-        unsafe { parts.items(range) }.for_each(&body);
+        unsafe { parts.fold(range, (), |(), item| body(item)) };
         ControlFlow::Continue(())
     });
 }
@@ -64,7 +75,8 @@ pub fn try_for_each<B: Backend, S: Source, E: Send>(
     source: S,
     body: impl Fn(S::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    first::<B, _, _>(source, Kind::Plain, |item| body(item).err()).map_or(Ok(()), Err)
+    let parts = source.into_parts(Seal);
+    first::<B, _, _, _>(&parts, Kind::Plain, |_| |item| body(item).err()).map_or(Ok(()), Err)
 }
 
 /// The first `Some` that `test` gives, by index.
@@ -74,27 +86,28 @@ pub fn find_first<B: Backend, S: Source, T: Send>(
     source: S,
     test: impl Fn(S::Item) -> Option<T> + Sync,
 ) -> Option<T> {
-    first::<B, _, _>(source, Kind::Search, test)
+    first::<B, _, _, _>(&source.into_parts(Seal), Kind::Search, |_| &test)
 }
 
+/// The first `Some` by index. Each block has its own test, which `test_from` makes given the block's
+/// start, and which is called on the block's items in order. With no `Some`, all have been tested.
 #[inline]
-#[track_caller]
-fn first<B: Backend, S: Source, T: Send>(
-    source: S,
+pub(super) fn first<B: Backend, P: Parts, T: Send, F: FnMut(P::Item) -> Option<T>>(
+    parts: &P,
     kind: Kind,
-    test: impl Fn(S::Item) -> Option<T> + Sync,
+    test_from: impl Fn(usize) -> F + Sync,
 ) -> Option<T> {
-    let parts = source.into_parts(Seal);
     let best = Mutex::new(None);
-    // Where the block that gave `best` starts, or 0 after a panic; it guards no data. A search that
-    // ended early looks cheap, so the next has long blocks, which must be left in the middle.
+    // Where the block that gave `best` starts, or 0 after a panic; it guards no data. Blocks may be
+    // long, so it is checked at each item.
     let limit = AtomicUsize::new(usize::MAX);
-    ranges::<B>(&parts, kind, |range| {
+    ranges::<B>(parts, kind, |range| {
         let start = range.start;
         let wanted = || start < limit.load(Relaxed);
         let on_panic = Defer(|| limit.store(0, Relaxed));
         // SAFETY: as in `for_each`.
-        let found = unsafe { parts.items(range) }.take_while(|_| wanted()).find_map(&test);
+        let found =
+            unsafe { parts.items(range) }.take_while(|_| wanted()).find_map(test_from(start));
         std::mem::forget(on_panic);
         if let Some(found) = found {
             let mut best = lock(&best);

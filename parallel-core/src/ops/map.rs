@@ -1,48 +1,41 @@
-//! An ordered map, written straight into its vector.
+//! Ordered maps, written straight into their vectors.
 
-use super::each::ranges;
+use super::each::{first, ranges};
 use crate::backend::Backend;
 use crate::sched::Kind;
-use crate::source::{Parts, Seal, Source};
-use crate::sys::sync::Mutex;
-use crate::sys::unwind::{Defer, lock};
-use std::cell::Cell;
-use std::mem::needs_drop;
-use std::ops::{ControlFlow, Range};
+use crate::source::{Parts, Seal, SharedVec, Source};
+use std::ops::ControlFlow;
 
 /// The results of `f`, in the order of the items.
 #[inline]
 #[track_caller]
 pub fn map<B: Backend, S: Source, T: Send>(source: S, f: impl Fn(S::Item) -> T + Sync) -> Vec<T> {
     let parts = source.into_parts(Seal);
-    let len = parts.len();
-    let mut results = Vec::<T>::with_capacity(len);
-    let places = results.spare_capacity_mut()[..len].into_parts(Seal);
-    // What must be dropped if `f` panics. Every block reports here before the panic is resumed.
-    let written = Mutex::new(Vec::<Range<usize>>::new());
-    let undo = Defer(|| {
-        for range in lock(&written).drain(..) {
-            // SAFETY: the range was initialised, is listed once, and its block has ended.
-            unsafe { places.items(range).for_each(|place| place.assume_init_drop()) };
-        }
-    });
+    let results = SharedVec::empty(parts.len());
     ranges::<B>(&parts, Kind::Plain, |range| {
-        let end = Cell::new(range.start);
-        let _report = Defer(|| {
-            if needs_drop::<T>() && end.get() > range.start {
-                lock(&written).push(range.start..end.get());
-            }
-        });
-        // SAFETY: the ranges are disjoint, and both have `len` items.
-        let pairs = unsafe { places.items(range.clone()).zip(parts.items(range.clone())) };
-        pairs.for_each(|(place, item)| {
-            place.write(f(item));
-            end.set(end.get() + 1);
-        });
+        let mut writer = results.writer(range.start);
+        // SAFETY: the ranges are disjoint, and each has as many places as items.
+        unsafe { parts.fold(range, (), |(), item| writer.push(f(item))) };
         ControlFlow::Continue(())
     });
-    std::mem::forget(undo);
-    // SAFETY: the ranges covered `0..len`, and `Parts::items` yields an item for each index.
-    unsafe { results.set_len(len) };
-    results
+    // SAFETY: the ranges covered every index, and each item filled a place.
+    unsafe { results.into_vec() }
+}
+
+/// The results of `f` in the order of the items, or the error of the lowest index.
+#[inline]
+#[track_caller]
+pub fn try_map<B: Backend, S: Source, T: Send, E: Send>(
+    source: S,
+    f: impl Fn(S::Item) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    let parts = source.into_parts(Seal);
+    let results = SharedVec::empty(parts.len());
+    let error = first::<B, _, _, _>(&parts, Kind::Plain, |start| {
+        let (mut writer, f) = (results.writer(start), &f);
+        // SAFETY: as in `map`.
+        move |item| f(item).map(|result| unsafe { writer.push(result) }).err()
+    });
+    // SAFETY: with no error, every item was visited and filled a place.
+    error.map_or_else(|| Ok(unsafe { results.into_vec() }), Err)
 }

@@ -3,8 +3,7 @@
 //! One pass totals each leaf, the caller accumulates the totals, and a second pass scans each leaf
 //! from the total of those before it.
 
-use super::reduce::leaf_size;
-use super::{for_each, map};
+use super::{Leaves, for_each, map};
 use crate::backend::Backend;
 use crate::sched::busy;
 use crate::source::{Parts, Seal, Source, chunks};
@@ -57,7 +56,7 @@ fn scan<'a, B: Backend, T: Clone + Send + 'a, R: Send>(
     let (len, grain) = (parts.len(), parts.schedule().grain);
     // SAFETY: this is the only range taken.
     let items = (len > 0).then(|| unsafe { parts.block(0..len) })?;
-    let size = leaf_size(len, grain).max(if grain == 0 { SHORTEST_LEAF } else { 1 });
+    let size = Leaves::new(len, grain).size.max(if grain == 0 { SHORTEST_LEAF } else { 1 });
     if len <= size {
         return Some(busy(|| finish(items, first)));
     }

@@ -1,6 +1,6 @@
 //! Sources made from other sources: chunks, and schedules.
 
-use super::{Items, Parts, Schedule, Seal, Source, span};
+use super::{Cursor, Items, Parts, Schedule, Seal, Source, span};
 use std::ops::Range;
 
 /// The source that [`chunks`] makes.
@@ -13,6 +13,12 @@ pub struct Chunks<S> {
 /// Makes each `size` items of `source` one item. The last may be shorter.
 ///
 /// A chunk of a slice is a slice, so this gives the rows of a dense matrix.
+///
+/// ```
+/// let matrix = [1, 2, 3, 4, 5, 6];
+/// let sums = parallel::map(parallel::chunks(&matrix, 3), |row| row.iter().sum::<i32>());
+/// assert_eq!(sums, [6, 15]);
+/// ```
 ///
 /// # Panics
 ///
@@ -58,10 +64,18 @@ unsafe impl<P: Parts> Parts for Chunks<P> {
 
     #[inline]
     unsafe fn items(&self, range: Range<usize>) -> impl Iterator<Item = P::Block> {
+        let (size, len) = (self.size, self.inner.len());
+        // SAFETY: passed on from the caller.
+        let Self { inner, .. } = unsafe { self.narrow(range.clone()) };
         // SAFETY: each chunk of the caller's range is taken once.
-        range.map(|chunk| unsafe {
-            self.inner.block(span(chunk..chunk + 1, self.size, self.inner.len()))
-        })
+        range.map(move |chunk| unsafe { inner.block(span(chunk..chunk + 1, size, len)) })
+    }
+
+    #[inline]
+    unsafe fn narrow(&self, range: Range<usize>) -> Self {
+        // SAFETY: these are the inner items of the caller's range.
+        let inner = unsafe { self.inner.narrow(span(range, self.size, self.inner.len())) };
+        Self { inner, size: self.size }
     }
 }
 
@@ -78,6 +92,14 @@ pub struct Scheduled<S> {
 /// a grain of 1 gives a few hundred expensive items a leaf each. If the parts of a source have
 /// several grains, all of them hold.
 ///
+/// ```
+/// let mut bytes = vec![0_u8; 1 << 16];
+/// parallel::for_each_block(parallel::grain(&mut bytes, 4096), |pages| {
+///     assert_eq!(pages.len() % 4096, 0);
+///     pages.fill(1);
+/// });
+/// ```
+///
 /// # Panics
 ///
 /// If `items` is 0.
@@ -91,6 +113,13 @@ pub fn grain<S: Source>(source: S, items: usize) -> Scheduled<S> {
 ///
 /// A block whose thread is late is still run by another. Reductions and scans ignore this, since
 /// their leaves do not depend on the threads.
+///
+/// ```
+/// let share = 1000_usize.div_ceil(parallel::threads());
+/// parallel::for_each_block(parallel::static_schedule(0..1000), |block| {
+///     assert!(block.len() == share || block.len() == share - 1);
+/// });
+/// ```
 pub fn static_schedule<S: Source>(source: S) -> Scheduled<S> {
     Scheduled { inner: source, grain: None }
 }
@@ -111,6 +140,8 @@ impl<S: Source> Source for Scheduled<S> {
 unsafe impl<P: Parts> Parts for Scheduled<P> {
     type Item = P::Item;
     type Block = P::Block;
+
+    const STRIDED: bool = P::STRIDED;
 
     #[inline]
     fn len(&self) -> usize {
@@ -133,5 +164,29 @@ unsafe impl<P: Parts> Parts for Scheduled<P> {
     unsafe fn items(&self, range: Range<usize>) -> impl Iterator<Item = P::Item> {
         // SAFETY: passed on from the caller.
         unsafe { self.inner.items(range) }
+    }
+
+    #[inline]
+    unsafe fn narrow(&self, range: Range<usize>) -> Self {
+        // SAFETY: passed on from the caller.
+        Self { inner: unsafe { self.inner.narrow(range) }, grain: self.grain }
+    }
+
+    #[inline]
+    unsafe fn cursor(&self, range: Range<usize>) -> impl Cursor<Item = P::Item> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.inner.cursor(range) }
+    }
+
+    fn shape(&self) -> Option<&[usize]> {
+        self.inner.shape()
+    }
+
+    fn column_major(&self) -> Option<isize> {
+        self.inner.column_major()
+    }
+
+    fn transpose(&mut self) {
+        self.inner.transpose();
     }
 }

@@ -16,6 +16,11 @@ pub struct Grid<const N: usize> {
 
 /// Every index `[i, j, …]` of a space of `N` dimensions, the last changing fastest.
 ///
+/// ```
+/// let products = parallel::map(parallel::grid([2, 3]), |[i, j]| (i + 1) * (j + 1));
+/// assert_eq!(products, [1, 2, 3, 2, 4, 6]);
+/// ```
+///
 /// # Panics
 ///
 /// If the number of indices overflows `usize`.
@@ -106,6 +111,11 @@ pub struct Tiles<const N: usize> {
 /// The tiles that cover a space of `N` dimensions, each a range for every dimension.
 ///
 /// Tiles at the far edges may be smaller than `tile`.
+///
+/// ```
+/// let tiles = parallel::map(parallel::tiles([2, 5], [2, 3]), |[rows, columns]| (rows, columns));
+/// assert_eq!(tiles, [(0..2, 0..3), (0..2, 3..5)]);
+/// ```
 ///
 /// # Panics
 ///

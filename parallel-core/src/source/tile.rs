@@ -53,6 +53,12 @@ pub struct Rows<'a, T>(RowParts<'a, T>);
 
 /// The rows of a buffer of shape `[height, width]`, in which row `r` starts at `r * stride`.
 ///
+/// ```
+/// let mut padded = [0; 6];
+/// parallel::for_each((1..=2, parallel::rows_mut(&mut padded, [2, 2], 3)), |(n, row)| row.fill(n));
+/// assert_eq!(padded, [1, 1, 0, 2, 2, 0]);
+/// ```
+///
 /// # Panics
 ///
 /// If the rows overlap or do not fit.
@@ -67,6 +73,15 @@ pub struct TilesMut<'a, T>(TileParts<'a, T>);
 /// The tiles of a buffer of shape `[height, width]`, in which row `r` starts at `r * stride`.
 ///
 /// Tiles at the far edges may be smaller than `tile`.
+///
+/// ```
+/// let mut image = [0; 6];
+/// parallel::for_each(parallel::tiles_mut(&mut image, [2, 3], 3, [2, 2]), |mut tile| {
+///     let width = tile.columns().len();
+///     tile.rows_mut().for_each(|row| row.fill(width));
+/// });
+/// assert_eq!(image, [2, 2, 1, 2, 2, 1]);
+/// ```
 ///
 /// # Panics
 ///

@@ -1,6 +1,6 @@
 //! Tuples of equally long sources, walked in step.
 
-use super::{Parts, Schedule, Seal, Source};
+use super::{Cursor, Parts, Schedule, Seal, Source};
 use std::ops::Range;
 
 #[cold]
@@ -9,10 +9,29 @@ fn unequal(lengths: &[usize]) -> ! {
     panic!("the sources of a loop have unequal lengths: {lengths:?}")
 }
 
+/// The first of `shapes`, after checking that the others equal it.
+#[inline]
+#[track_caller]
+fn common_shape<const N: usize>(shapes: [Option<&[usize]>; N]) -> Option<&[usize]> {
+    let mut shapes = shapes.into_iter().flatten();
+    let first = shapes.next()?;
+    if let Some(other) = shapes.find(|shape| *shape != first) {
+        panic!("the arrays of a loop have unequal shapes: {first:?} and {other:?}");
+    }
+    Some(first)
+}
+
 /// The pattern of a chain of `zip`s: `((a, b), c)`.
 macro_rules! zipped {
     ($done:pat,) => { $done };
     ($done:pat, $next:ident $($rest:ident)*) => { zipped!(($done, $next), $($rest)*) };
+}
+
+/// An iterator over tuples of the items of these iterators.
+macro_rules! zip {
+    ($first:ident $($name:ident)*) => {
+        $first$(.zip($name))*.map(|zipped!($first, $($name)*)| ($first, $($name),*))
+    };
 }
 
 macro_rules! tuple_source {
@@ -27,6 +46,7 @@ macro_rules! tuple_source {
             fn into_parts(self, _: Seal) -> Self::Parts {
                 let ($first, $($name),*) = self;
                 let ($first, $($name),*) = ($first.into_parts(Seal), $($name.into_parts(Seal)),*);
+                common_shape([$first.shape(), $($name.shape()),*]);
                 if $($name.len() != $first.len())||* {
                     unequal(&[$first.len(), $($name.len()),*]);
                 }
@@ -38,6 +58,8 @@ macro_rules! tuple_source {
         unsafe impl<$First: Parts, $($Source: Parts),*> Parts for ($First, $($Source),*) {
             type Item = ($First::Item, $($Source::Item),*);
             type Block = ($First::Block, $($Source::Block),*);
+
+            const STRIDED: bool = $First::STRIDED $(|| $Source::STRIDED)*;
 
             #[inline]
             fn len(&self) -> usize {
@@ -62,8 +84,58 @@ macro_rules! tuple_source {
             unsafe fn items(&self, range: Range<usize>) -> impl Iterator<Item = Self::Item> {
                 let ($first, $($name),*) = self;
                 // SAFETY: passed on from the caller.
-                let items = unsafe { $first.items(range.clone())$(.zip($name.items(range.clone())))* };
-                items.map(|zipped!($first, $($name)*)| ($first, $($name),*))
+                let ($first, $($name),*) = unsafe { ($first.items(range.clone()), $($name.items(range.clone())),*) };
+                zip!($first $($name)*)
+            }
+
+            #[inline]
+            unsafe fn narrow(&self, range: Range<usize>) -> Self {
+                let ($first, $($name),*) = self;
+                // SAFETY: passed on from the caller.
+                unsafe { ($first.narrow(range.clone()), $($name.narrow(range.clone())),*) }
+            }
+
+            #[inline]
+            unsafe fn cursor(&self, range: Range<usize>) -> impl Cursor<Item = Self::Item> {
+                let ($first, $($name),*) = self;
+                // SAFETY: passed on from the caller.
+                unsafe { ($first.cursor(range.clone()), $($name.cursor(range.clone())),*) }
+            }
+
+            #[inline]
+            fn shape(&self) -> Option<&[usize]> {
+                let ($first, $($name),*) = self;
+                $first.shape()$(.or($name.shape()))*
+            }
+
+            #[inline]
+            fn column_major(&self) -> Option<isize> {
+                let ($first, $($name),*) = self;
+                Some($first.column_major()? $(+ $name.column_major()?)*)
+            }
+
+            fn transpose(&mut self) {
+                let ($first, $($name),*) = self;
+                $first.transpose();
+                $($name.transpose();)*
+            }
+        }
+
+        impl<$First: Cursor, $($Source: Cursor),*> Cursor for ($First, $($Source),*) {
+            type Item = ($First::Item, $($Source::Item),*);
+
+            #[inline(always)]
+            fn row_len(&mut self) -> usize {
+                let ($first, $($name),*) = self;
+                $first.row_len()$(.min($name.row_len()))*
+            }
+
+            #[inline(always)]
+            unsafe fn row(&mut self, len: usize) -> impl Iterator<Item = Self::Item> {
+                let ($first, $($name),*) = self;
+                // SAFETY: passed on from the caller, as no member's row is shorter than the tuple's.
+                let ($first, $($name),*) = unsafe { ($first.row(len), $($name.row(len)),*) };
+                zip!($first $($name)*)
             }
         }
     };

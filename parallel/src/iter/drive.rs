@@ -1,16 +1,13 @@
 //! Drives one of rayon's indexed iterators into a consumer, on our threads.
 //!
-//! The splits depend on the length alone, so sums of floats come out the same everywhere.
+//! It is split into the leaves that `reduce` has, so sums of floats come out the same everywhere.
 
 use crate::join;
-use parallel_core::busy;
+use parallel_core::{Leaves, busy};
 use rayon::iter::IndexedParallelIterator;
 use rayon::iter::plumbing::{Consumer, Folder, Producer, ProducerCallback, Reducer};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// Each leaf may allocate, as in `fold` and `collect`, so there are fewer than in a reduction.
-const FEWEST_LEAVES: usize = 16;
-const MOST_LEAVES: usize = 128;
 
 /// Feeds every item of `iterator` to `consumer`.
 pub(super) fn drive<I: IndexedParallelIterator, C: Consumer<I::Item>>(
@@ -28,47 +25,49 @@ impl<T, C: Consumer<T>> ProducerCallback<T> for Start<C> {
 
     fn callback<P: Producer<Item = T>>(self, producer: P) -> C::Result {
         let Self(len, consumer) = self;
-        let splits = Splits {
-            longest: len
-                .div_ceil((len.isqrt() / 4).clamp(FEWEST_LEAVES, MOST_LEAVES))
-                .min(producer.max_len()),
-            shortest: producer.min_len().max(1),
-            panicked: AtomicBool::new(false),
-        };
-        busy(|| splits.run(len, producer, consumer))
+        let (mut leaves, shortest) = (Leaves::new(len, 0), producer.min_len().max(1));
+        leaves.size = leaves.size.min(producer.max_len()).max(shortest);
+        // Items that are too few for a leaf of their own go to the last.
+        let count = len / leaves.size + usize::from(len % leaves.size >= shortest);
+        let tree = Tree { size: leaves.size, panicked: AtomicBool::new(false) };
+        busy(|| tree.node(0..count, len, producer, consumer))
     }
 }
 
-struct Splits {
-    longest: usize,
-    shortest: usize,
+struct Tree {
+    /// The items in each leaf but the last.
+    size: usize,
     /// Only stops the others early.
     panicked: AtomicBool,
 }
 
-impl Splits {
-    fn run<P: Producer, C: Consumer<P::Item>>(
+impl Tree {
+    /// The result of the leaves `node`, which have `len` items.
+    fn node<P: Producer, C: Consumer<P::Item>>(
         &self,
+        node: Range<usize>,
         len: usize,
         producer: P,
         consumer: C,
     ) -> C::Result {
-        let half = len / 2;
         if consumer.full() || self.panicked.load(Relaxed) {
             return consumer.into_folder().complete();
         }
-        if len <= self.longest || half < self.shortest {
+        if node.len() <= 1 {
             let on_panic = SetOnDrop(&self.panicked);
             // Not `fold_with`: that of rayon's `intersperse` loses a separator that ends a piece.
-            let result = consumer.into_folder().consume_iter(producer.into_iter()).complete();
+            let result =
+                consumer.into_folder().consume_iter(producer.into_iter().take(len)).complete();
             std::mem::forget(on_panic);
             return result;
         }
-        let (left_producer, right_producer) = producer.split_at(half);
-        let (left_consumer, right_consumer, reducer) = consumer.split_at(half);
+        let [left, right] = Leaves::children(node);
+        let middle = left.len() * self.size;
+        let (left_producer, right_producer) = producer.split_at(middle);
+        let (left_consumer, right_consumer, reducer) = consumer.split_at(middle);
         let (left, right) = join(
-            || self.run(half, left_producer, left_consumer),
-            || self.run(len - half, right_producer, right_consumer),
+            || self.node(left, middle, left_producer, left_consumer),
+            || self.node(right, len - middle, right_producer, right_consumer),
         );
         reducer.reduce(left, right)
     }

@@ -36,6 +36,20 @@ pub fn items_cannot_cross_threads(cells: &[Cell<u8>], counted: &mut [Rc<u8>]) {
     parallel::sort_unstable(counted); // E0277
 }
 
+pub fn owned_items_and_keys_cannot_cross_threads(counted: Vec<Rc<u8>>) {
+    for_each(counted, |_| ()); // E0277
+    parallel::sort_by_cached_key(&mut [1_u16], |&key| Rc::new(key)); // E0277
+    parallel::pipeline([Rc::new(1_u32)], |_| (), |()| ()); // E0277
+    parallel::pipeline([1_u64], Rc::new, |_| ()); // E0277
+    parallel::fold(0..9, || Rc::new(1_i8), |sum, _| sum, |sum, _| sum); // E0277
+}
+
+pub fn a_pipeline_shares_a_cell(source: Rc<u8>, a: Cell<u8>, b: Cell<u16>) {
+    parallel::pipeline((0..9).map(move |_| *source), |_| (), |()| ());
+    parallel::pipeline(0..9, |_| a.set(1), |()| ()); // E0277
+    parallel::pipeline(0..9, |_| (), |()| b.set(1)); // E0277
+}
+
 pub fn items_are_shareable_and_not_sendable(guards: &mut [MutexGuard<'_, u8>]) {
     for_each(&*guards, |_| ());
     for_each(guards, |_| ()); // E0277

@@ -136,8 +136,11 @@ fn it_runs_on_every_thread_and_counts_as_a_loop_body() {
 #[test]
 fn a_sum_of_floats_has_the_same_bits_everywhere() {
     at_each_count(|_| {
-        let sum: f32 = crate::reductions::floats(100_003).into_par_iter().in_parallel().sum();
-        assert_eq!(sum.to_bits(), 1_326_998_584);
+        for numbers in [5, 1000, 4097, 100_003].map(crate::reductions::floats) {
+            let sum: f32 = numbers.par_iter().in_parallel().sum();
+            let reduced = parallel::reduce(&numbers, |block| block.iter().sum(), |a: f32, b| a + b);
+            assert_eq!(Some(sum.to_bits()), reduced.map(f32::to_bits));
+        }
     });
 }
 
@@ -154,6 +157,43 @@ fn a_panic_or_an_early_exit_drops_each_item_once() {
         );
         assert!(items().in_parallel().any(|(index, _)| index == bad));
         assert_eq!(values.get(), 0);
+    });
+}
+
+#[test]
+fn pieces_keep_to_the_lengths_asked_for() {
+    property(20, |rng| {
+        let (len, bound) = (1 + length(rng, 12), 1 + length(rng, 7));
+        let items = || (0..len).into_par_iter();
+        let count = |count, _| count + 1;
+        let long: Vec<usize> =
+            items().with_min_len(bound).in_parallel().fold(|| 0, count).collect();
+        let short: Vec<usize> =
+            items().with_max_len(bound).in_parallel().fold(|| 0, count).collect();
+        assert!(
+            long.iter().all(|&piece| piece >= bound.min(len))
+                && short.iter().all(|&piece| piece <= bound)
+        );
+        assert_eq!((long.iter().sum(), short.iter().sum()), (len, len));
+    });
+}
+
+/// indicatif finishes a bar as soon as the iterator of any piece is asked for an item past its end.
+#[test]
+fn a_progress_bar_counts_each_item_once_on_either_side_of_it() {
+    use indicatif::{ParallelProgressIterator, ProgressBar, ProgressDrawTarget};
+    at_each_count(|_| {
+        let bar = || ProgressBar::with_draw_target(Some(1000), ProgressDrawTarget::hidden());
+        let (before, after, items) = (bar(), bar(), || (0..1000).into_par_iter());
+        items()
+            .progress_with(before.clone())
+            .in_parallel()
+            .for_each(|_| assert!(!before.is_finished()));
+        items()
+            .in_parallel()
+            .progress_with(after.clone())
+            .for_each(|_| assert!(!after.is_finished()));
+        assert_eq!((before.position(), after.position()), (1000, 1000));
     });
 }
 

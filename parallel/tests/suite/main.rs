@@ -3,9 +3,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 #[cfg(feature = "rayon-iter")]
 mod bridge;
 mod executors;
+mod folds;
 #[cfg(not(feature = "off"))]
 mod guarantee;
 mod history;
@@ -14,7 +17,9 @@ mod manager;
 mod nesting;
 #[cfg(all(feature = "system", target_os = "linux"))]
 mod openmp;
+mod owned;
 mod panics;
+mod pipelines;
 mod reductions;
 mod scratch;
 mod soak;
@@ -23,6 +28,7 @@ mod soundness;
 mod sources;
 #[cfg(feature = "tracing")]
 mod spans;
+mod splits;
 mod termination;
 #[cfg(target_os = "linux")]
 mod threads;

@@ -1,7 +1,9 @@
 //! Reductions, scans, maps and searches give what serial code gives.
 
 use crate::common::*;
-use parallel::{exclusive_scan, find_first, grain, inclusive_scan, map, reduce, try_for_each};
+use parallel::{exclusive_scan, find_first, grain, inclusive_scan, map, reduce};
+use parallel::{try_for_each, try_map};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Composes maps `x -> a * x + b`, which is associative and not commutative.
 fn compose(f: &(u64, u64), g: &(u64, u64)) -> (u64, u64) {
@@ -47,11 +49,61 @@ fn floats_have_the_same_bits_everywhere() {
         });
         let expected = [
             [3455528658, 3455528660, 3670048340, 12211460],
-            [3472017490, 3472017478, 3713828909, 3479007746],
-            [1301711736, 1301711888, 100496971, 1018912722],
-            [1326998772, 1326998569, 1767022472, 1629266722],
+            [3472017486, 3472017478, 3713828909, 3479007746],
+            [1301711792, 1301711888, 100496971, 1018912722],
+            [1326998566, 1326998569, 1767022472, 1629266722],
         ];
         assert_eq!(bits, expected);
+    });
+}
+
+#[test]
+fn few_partials_wait_at_a_time() {
+    at_each_count(|threads| {
+        let (partials, most) = (Count::default(), AtomicUsize::new(0));
+        let leaf = |_| {
+            let partial = partials.live();
+            most.fetch_max(partials.get(), Relaxed);
+            spin(20_000);
+            partial
+        };
+        drop(reduce(grain(0..512, 1), leaf, |left, _| left));
+        // Nine wait on each side of a stretch of unfinished leaves, and a thread has a stretch or two.
+        assert!(most.into_inner() <= 20 * threads && partials.get() == 0);
+    });
+}
+
+#[test]
+fn leaves_and_combinations_run_on_every_thread() {
+    at_each_count(|threads| {
+        let meeting = Meeting::of(threads.min(61));
+        assert_eq!(reduce(0..1025, |_| (meeting.attend(), 1).1, |a, b| a + b), Some(61));
+
+        // Each pair of leaves is combined while all the others are.
+        let (meeting, leaves) = (Meeting::of(threads), grain(0..2 * threads, 1));
+        let combine = |a, b| {
+            if a + b == 2 {
+                meeting.attend();
+            }
+            a + b
+        };
+        assert_eq!(reduce(leaves, |_| 1, combine), Some(2 * threads));
+    });
+}
+
+#[test]
+fn a_recursion_of_reductions_needs_little_stack() {
+    fn depth(levels: u32) -> u32 {
+        let leaf = |child: std::ops::Range<u32>| match child.start {
+            0 if levels > 0 => depth(levels - 1) + 1,
+            _ => 0,
+        };
+        reduce(0..2, leaf, u32::max).unwrap()
+    }
+    at_each_count(|_| {
+        // Room for an unoptimised build. A table for the most leaves at each level would not fit.
+        let caller = std::thread::Builder::new().stack_size(2 << 20);
+        assert_eq!(caller.spawn(|| depth(150)).unwrap().join().unwrap(), 150);
     });
 }
 
@@ -100,6 +152,24 @@ fn map_keeps_order() {
     property(20, |rng| {
         let len = length(rng, 14);
         assert!(map(0..len, |n| n.to_string()).into_iter().eq((0..len).map(|n| n.to_string())));
+    });
+}
+
+#[test]
+fn try_map_gives_every_result_or_the_lowest_error() {
+    property(30, |rng| {
+        let (len, rarity, values) = (length(rng, 13), 1 + length(rng, 14), Count::default());
+        let bad: Vec<bool> = (0..len).map(|_| rng.usize(..rarity) == 0).collect();
+        let f = |index: usize| {
+            if bad[index] { Err((index, values.live())) } else { Ok((index, values.live())) }
+        };
+        let indices = |outcome: Result<Vec<(usize, Live)>, (usize, Live)>| {
+            outcome.map(|all| all.iter().map(|one| one.0).collect::<Vec<_>>()).map_err(|one| one.0)
+        };
+        assert_eq!(indices(try_map(0..len, f)), indices((0..len).map(f).collect()));
+        let fatal = catch(|| try_map(0..len, |index| f(index).map_err::<(), _>(|_| throw(()))));
+        assert_eq!(fatal.map(drop).is_err(), bad.contains(&true));
+        assert_eq!(values.get(), 0);
     });
 }
 

@@ -20,6 +20,44 @@ fn values_are_reused_across_loops_and_collected_afterwards() {
 }
 
 #[test]
+fn a_thread_keeps_its_values_when_calls_nest_or_alternate() {
+    at_each_count(|threads| {
+        let scratches = [(); 10].map(|()| Scratch::new(|| std::thread::current().id()));
+        let meetings = [(); 10].map(|()| Meeting::of(threads));
+        let done = Meeting::of(threads);
+        on_every_thread(|| {
+            for (scratch, meeting) in scratches.iter().zip(&meetings) {
+                scratch.with(|_| scratch.with(|_| meeting.attend()));
+            }
+            let me = std::thread::current().id();
+            for scratch in scratches.iter().cycle().take(100) {
+                scratch.with(|outer| scratch.with(|inner| assert_eq!([*outer, *inner], [me; 2])));
+            }
+            done.attend();
+        });
+        assert!(scratches.into_iter().all(|scratch| scratch.into_values().count() == 2 * threads));
+    });
+}
+
+#[test]
+fn threads_that_come_one_after_another_share_one_value() {
+    let scratch = Scratch::<usize>::default();
+    let (done, all) = (Count::default(), Meeting::of(8));
+    std::thread::scope(|scope| {
+        for turn in 0..8 {
+            let (scratch, done, all) = (&scratch, &done, &all);
+            scope.spawn(move || {
+                eventually("a turn", || done.get() == turn);
+                scratch.with(|uses| *uses += 1);
+                done.add();
+                all.attend();
+            });
+        }
+    });
+    assert!(scratch.into_values().eq([8]));
+}
+
+#[test]
 fn callers_and_nested_bodies_never_share_a_value() {
     at_each_count(|_| {
         let uses = Scratch::new(|| (false, 0));

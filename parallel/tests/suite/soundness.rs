@@ -108,7 +108,7 @@ fn partials_of_any_size_and_alignment_are_stored_soundly() {
     }
     at_each_count(|_| {
         // On the stack, just too large for that, and boxed.
-        [sum_as::<1>, sum_as::<3>, sum_as::<4>, sum_as::<32>, sum_as::<33>]
+        [sum_as::<1>, sum_as::<8>, sum_as::<16>, sum_as::<32>, sum_as::<33>]
             .iter()
             .for_each(|sum| sum());
         let sum = reduce(0..9_usize, |block| Aligned(block.len()), |a, b| Aligned(a.0 + b.0));
