@@ -4,6 +4,6 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cfg=parallel_model");
     println!(
-        r#"cargo::rustc-check-cfg=cfg(feature, values("ndarray", "random-policy", "tracing"))"#
+        r#"cargo::rustc-check-cfg=cfg(feature, values("drop-in", "ndarray", "random-policy", "tracing"))"#
     );
 }

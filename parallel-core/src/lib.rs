@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `runtime` | what spans the process: fork handlers, `set_threads`, `info` |
 //! | `executor`, `ops` | queues of tasks; loops, reductions and sorts |
+//! | `arena` | rayon's thread pools, for the replacement of `rayon-core` |
 //! | `sched` | the protocol by which threads share work |
 //! | `policy` | pure functions that advise `sched` |
 //! | `threads`, `source`, `backend`, `settings` | starting and joining threads; what loops run over; who lends threads; how many |
@@ -17,6 +18,7 @@
 // A model leaves the platform's code unused, and makes constants so small that lints object.
 #![cfg_attr(parallel_model, allow(dead_code, unused_imports, clippy::all))]
 
+pub mod arena;
 mod backend;
 mod executor;
 mod ops;

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 /// From the lowest up. A module may import from those before it.
-const FLOORS: [&str; 10] = [
-    "sys", "source", "threads", "backend", "settings", "policy", "sched", "ops", "executor",
-    "runtime",
+const FLOORS: [&str; 11] = [
+    "sys", "source", "threads", "backend", "settings", "policy", "sched", "arena", "ops",
+    "executor", "runtime",
 ];
 
 /// Only its address is taken, so that the linker keeps the constructor.

@@ -42,10 +42,7 @@ impl Backend for Rayon {
     const LENDING: Lending = Lending::Pool;
 
     fn variable() -> Option<(&'static str, String)> {
-        const NAME: &str = "RAYON_NUM_THREADS";
-        // To rayon, 0 means the default.
-        let value = parallel_core::variable(NAME).filter(|value| value.trim().parse() != Ok(0))?;
-        Some((NAME, value))
+        parallel_select::Bundled::variable()
     }
 
     #[inline]

@@ -38,6 +38,10 @@ cfg_if::cfg_if! {
     } else if #[cfg(any(feature = "off", all(target_family = "wasm", not(target_feature = "atomics"))))] {
         pub(crate) use parallel_serial::Serial as Chosen;
     } else {
-        pub(crate) use parallel_rayon::Rayon as Chosen;
+        parallel_core::if_patched!({
+            pub(crate) use parallel_select::Bundled as Chosen;
+        } else {
+            pub(crate) use parallel_rayon::Rayon as Chosen;
+        });
     }
 }

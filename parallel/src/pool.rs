@@ -6,7 +6,23 @@ use std::sync::Arc;
 
 cfg_if::cfg_if! {
     if #[cfg(all(any(feature = "bundled", feature = "default"), not(any(feature = "system", feature = "off"))))] {
-        use parallel_rayon::{borrow, current};
+        parallel_core::if_patched!({
+            use crate::backend::Chosen;
+            use parallel_core::arena;
+
+            fn borrow(pool: Option<Arc<ThreadPool>>) -> Result<(), TooManyThreads> {
+                pool.iter().try_for_each(|pool| crate::set_threads(pool.current_num_threads()))?;
+                arena::borrow(pool.map(|pool| pool as _));
+                parallel_core::replace_pool();
+                Ok(())
+            }
+
+            fn current() -> Option<Arc<ThreadPool>> {
+                Some(Arc::new(arena::OwnedArena::current::<Chosen>().into()))
+            }
+        } else {
+            use parallel_rayon::{borrow, current};
+        });
     } else {
         fn borrow(_: Option<Arc<ThreadPool>>) -> Result<(), TooManyThreads> {
             Ok(())

@@ -7,6 +7,7 @@
 //! search set `LOOM_MAX_PREEMPTIONS` or `LOOM_MAX_STALE_READS`. `--nocapture` shows how many
 //! schedules each model tried. The first failure ends the run.
 
+mod arenas;
 mod backends;
 mod hand_off;
 mod harness;

@@ -170,6 +170,9 @@ impl<B: Backend> Manager<B> {
         if self.id == SHARED && B::LENDING != Lending::None {
             fork::suspended(|| {
                 Registry::shared().idle.retire();
+                if crate::sched::DROP_IN {
+                    crate::arena::terminate();
+                }
                 if !is_inside() {
                     B::release();
                 }

@@ -52,6 +52,8 @@ pub struct Info {
     pub cores: usize,
     /// The NUMA nodes on which those lie. 1 where the platform does not tell.
     pub numa_nodes: usize,
+    /// Whether `rayon-core` is patched, so that rayon's work runs on this crate's threads.
+    pub rayon_patched: bool,
     /// Every OpenMP runtime in the process. Several compete for the processors.
     pub openmp_runtimes: Vec<PathBuf>,
 }
@@ -76,6 +78,7 @@ pub fn info<B: Backend>(backend: BackendKind) -> Info {
             processors: cpus.len(),
             cores: distinct(|cpu| cpu.core),
             numa_nodes: distinct(|cpu| cpu.node),
+            rayon_patched: sched::DROP_IN,
             openmp_runtimes: os::openmp_runtimes(),
         }
     })
@@ -92,6 +95,7 @@ impl fmt::Display for Info {
         writeln!(f, "executors: {:?}", self.executors)?;
         let Self { processors, cores, numa_nodes, .. } = self;
         writeln!(f, "processors: {processors}, cores: {cores}, NUMA nodes: {numa_nodes}")?;
+        writeln!(f, "rayon-core: {}", if self.rayon_patched { "patched" } else { "not patched" })?;
         write!(f, "OpenMP runtimes: {:?}", self.openmp_runtimes)?;
         if self.openmp_runtimes.len() > 1 {
             write!(

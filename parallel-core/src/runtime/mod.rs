@@ -17,5 +17,6 @@ pub fn set_threads<B: Backend>(threads: usize) -> Result<(), TooManyThreads> {
     let idle = &Registry::shared().idle;
     settings::set_threads::<B>(threads, |threads, is_explicit| idle.resize(threads, is_explicit))?;
     idle.sweep();
+    crate::arena::resize();
     Ok(())
 }

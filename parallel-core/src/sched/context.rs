@@ -4,6 +4,7 @@ use super::cap::Cap;
 use super::idle::{Epoch, MakePool};
 use super::registry::Registry;
 use super::slot::Slot;
+use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::{Backend, Lending};
 use crate::settings::{self, MAX_THREADS, ThreadRule};
 use crate::sys::sync::per_thread;
@@ -126,6 +127,14 @@ impl Local {
         scoped(&self.context, Context { frame, join_slot, ..self.context.get() }, f)
     }
 
+    /// Runs `f` as users' code that is unrelated to the work that this thread is in the middle of.
+    #[inline]
+    pub(super) fn afresh<R>(&self, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
+        let context = Context { frame: ptr::from_ref(frame).cast(), ..OUTSIDE };
+        let busy = || scoped(&self.activity, Activity::Busy, f);
+        scoped(&self.context, context, || scoped(&self.index, 0, busy))
+    }
+
     /// Runs `f` as the owner of `slot`, whose region has this `frame`.
     #[inline(always)]
     pub(super) fn owning<R>(&self, slot: &Slot, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
@@ -175,6 +184,7 @@ impl Local {
         // Outside a body or task, the frame only holds a cap, with all of its permits.
         if self.activity.replace(Activity::Free) != Activity::Free {
             self.context.set(OUTSIDE);
+            super::tenancy::forget();
         }
         self.index.set(0);
     }
@@ -188,6 +198,22 @@ fn first_epoch<B: Backend>() -> Epoch {
     idle.epoch()
 }
 
+/// The process's thread count.
+#[inline]
+pub(crate) fn process_threads<B: Backend>() -> usize {
+    match Registry::shared().idle.epoch().threads() {
+        _ if B::LENDING == Lending::None => 1,
+        0 => first_epoch::<B>().threads(),
+        threads => threads,
+    }
+}
+
+/// Tells the calling thread from others that are alive.
+#[inline(always)]
+pub(crate) fn thread_token() -> usize {
+    with_local(|local| ptr::from_ref(local).addr())
+}
+
 /// Runs `f` as a loop body or task on the calling thread.
 #[inline]
 pub fn busy<R>(f: impl FnOnce() -> R) -> R {
@@ -199,7 +225,10 @@ pub(crate) fn in_stream<R>(registry: Option<&Registry>, f: impl FnOnce() -> R) -
     let Some(registry) = registry else { return f() };
     let frame = Frame::outermost(registry);
     let frame = ptr::from_ref(&frame).cast();
-    with_local(|local| scoped(&local.context, Context { frame, ..OUTSIDE }, f))
+    // The cap holds no thread back. It gives them the indexes that rayon's work asks for.
+    let threads = registry.idle.epoch().threads();
+    let capped = || if super::DROP_IN { super::with_threads(threads, f) } else { f() };
+    with_local(|local| scoped(&local.context, Context { frame, ..OUTSIDE }, capped))
 }
 
 /// Identifies the executor whose task, or whose task's loop, the caller is running; or is 0.
@@ -215,6 +244,9 @@ pub(crate) fn is_inside() -> bool {
 /// The most threads that a loop started here may use, the caller included.
 #[inline]
 pub fn threads<B: Backend>() -> usize {
+    if has_own_threads::<B>() {
+        return threads::<OwnThreads>();
+    }
     with_local(|local| local.place::<B>().threads)
 }
 

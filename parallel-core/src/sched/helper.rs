@@ -2,6 +2,7 @@
 
 use super::context::{Frame, Local, with_local};
 use super::idle::{Epoch, MakePool};
+use super::parking::is_called;
 use super::registry::Registry;
 use super::search::{Hunt, Search};
 use super::steal::Thief;
@@ -55,7 +56,7 @@ impl Helper {
             let budget = if is_current { self.budget } else { spin_budget(0, 0) };
             let volunteer = || {
                 self.is_searcher = self.is_searcher || idle.start_searching(epoch);
-                is_current && !idle.is_current(epoch)
+                is_current && !idle.is_current(epoch) || is_called()
             };
             let stays = match search.hunt(budget, volunteer) {
                 Hunt::Found(loot, left) => {
@@ -92,6 +93,10 @@ impl Helper {
             self.leave(registry);
             if !stays && !search.last_look() {
                 return;
+            }
+            if is_called() {
+                // Its thread is needed for something else, so the next that is free takes over.
+                return wake(registry, epoch, make_pool, 0);
             }
             // If there is no room, others have been woken meanwhile.
             let Some(index) = idle.come_back(epoch) else { return };

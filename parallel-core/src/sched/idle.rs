@@ -17,6 +17,9 @@ const RETRY_AFTER: u64 = 1_000_000;
 /// How a backend makes a pool.
 pub(super) type MakePool = fn(usize, Spawner) -> Option<Arc<dyn Pool>>;
 
+/// The same, for a registry that does not ask the backend.
+pub(crate) type MakeLender = Box<dyn Fn(usize, Spawner) -> Arc<dyn Pool> + Send>;
+
 /// The time between two terminations or changes of the thread count, with that count. Work stays
 /// in the epoch in which it began, and each epoch has helpers of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +69,7 @@ pub(crate) struct IdleSet {
 
 struct Pools {
     source: Source,
+    lender: Option<MakeLender>,
     /// That of the current epoch, and those of earlier ones that have lent a helper.
     all: Vec<PoolState>,
 }
@@ -97,7 +101,7 @@ impl IdleSet {
                 epoch: AtomicU64::new(0),
                 hot: AtomicU32::new(0),
                 status: CachePadded::new(AtomicU64::new(0)),
-                pools: CachePadded::new(Mutex::new(Pools { source: Source::Shared, all: Vec::new() })),
+                pools: CachePadded::new(Mutex::new(Pools { source: Source::Shared, lender: None, all: Vec::new() })),
             }
         }
     }
@@ -106,6 +110,13 @@ impl IdleSet {
         let idle = Self::new();
         idle.resize(threads, true);
         lock(&idle.pools).source = Source::Stream(Some(spawner));
+        idle
+    }
+
+    pub(super) fn of_arena(threads: usize, lender: MakeLender) -> Self {
+        let idle = Self::new();
+        idle.resize(threads, true);
+        lock(&idle.pools).lender = Some(lender);
         idle
     }
 
@@ -236,7 +247,8 @@ impl IdleSet {
                     continue;
                 }
             };
-            let pool = fork::excluded(|| make(epoch.threads(), spawner.clone()))?;
+            let own = pools.lender.as_ref().map(|make| make(epoch.threads(), spawner.clone()));
+            let pool = own.or_else(|| fork::excluded(|| make(epoch.threads(), spawner.clone())))?;
             let vacant = BinaryHeap::new();
             pools.all.push(PoolState {
                 epoch,

@@ -6,6 +6,7 @@ use super::profiles::Entry;
 use super::region::Region;
 use super::slot::{Locked, Slot};
 use super::spin::bounded;
+use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::{Backend, Lending};
 use crate::policy::profile::{Profile, Run, estimate, is_sampled};
 use crate::settings::spin_limit;
@@ -60,6 +61,9 @@ where
 
 #[inline(never)]
 fn start<B: Backend>(shape: Shape, code: usize, body: &dyn Body) {
+    if has_own_threads::<B>() {
+        return start::<OwnThreads>(shape, code, body);
+    }
     with_local(|local| {
         let (frame, len) = (local.place::<B>(), shape.len);
         if len == 1 || frame.threads == 1 {

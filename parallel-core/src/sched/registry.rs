@@ -137,6 +137,18 @@ impl Registry {
         })
     }
 
+    /// The registry of an arena, whose helpers come from `lender`.
+    pub(crate) fn of_arena(threads: usize, lender: super::MakeLender) -> Arc<Self> {
+        let (entries, idle) =
+            (Entry::many(SLOTS_PER_WORKER * threads), IdleSet::of_arena(threads, lender));
+        Arc::new_cyclic(|me| Self::new(0, me.clone(), Some(entries), idle))
+    }
+
+    #[inline]
+    pub(super) fn is_of_arena(&self) -> bool {
+        self.executor == 0 && self.first.is_some()
+    }
+
     #[inline]
     fn first(&self) -> &[Entry] {
         self.first.as_deref().unwrap_or_else(|| &ENTRIES[..])

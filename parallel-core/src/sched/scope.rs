@@ -4,6 +4,7 @@
 use super::context::{Activity, with_local};
 use super::region::Region;
 use super::slot::{Locked, Slot};
+use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::Backend;
 use crate::sys::sync::Mutex;
 use crate::sys::unwind::{self, lock};
@@ -38,6 +39,27 @@ impl<'s, 'env> Scope<'s, 'env> {
     /// Adds a task, which runs before the scope ends unless something in it panics.
     pub fn spawn(&self, task: impl FnOnce(&Scope<'_, 'env>) + Send + 'env) {
         self.push(Box::new(task));
+    }
+
+    /// Tells this scope from others that have not ended. 0 if it has only one thread.
+    pub(crate) fn id(&self) -> usize {
+        if let Place::Slot(region, _) = self.place { ptr::from_ref(region).addr() } else { 0 }
+    }
+
+    /// Calls `f` with the scope of this [`id`](Self::id), if the caller's work is part of it.
+    ///
+    /// # Safety
+    ///
+    /// Any region at that address is a scope's, which ends before `'env` does.
+    #[inline]
+    pub(crate) unsafe fn with_enclosing(id: usize, f: impl FnOnce(Option<&Scope<'_, 'env>>)) {
+        with_local(|local| {
+            // A task in the slot of a stolen job would hold up that job's join.
+            let holds_tasks = |slot: &&Slot| slot.region().addr() == id && slot.origin().is_null();
+            let slot = local.slot().and_then(|own| own.lineage().find(holds_tasks));
+            // SAFETY: the slot's owner waits for the caller's work, so it is in use (invariant 3).
+            f(slot.map(|slot| Scope::new(Place::Slot(unsafe { &*slot.region() }, slot))).as_ref());
+        });
     }
 
     fn push(&self, task: Borrowing<'env>) {
@@ -101,6 +123,9 @@ pub(super) fn root<'a>(region: &Region<'_>, slot: &'a Slot) -> &'a Slot {
 
 /// Runs `body`, and every task spawned in the scope.
 pub fn scope<'env, B: Backend, R>(body: impl FnOnce(&Scope<'_, 'env>) -> R) -> R {
+    if has_own_threads::<B>() {
+        return scope::<OwnThreads, R>(body);
+    }
     with_local(|local| {
         let frame = local.place::<B>();
         if frame.threads == 1 {

@@ -49,6 +49,17 @@ impl Sleepers {
         *wake_ups -= 1;
     }
 
+    /// Like [`leave`](Self::leave), but it parks for no longer than `timeout`.
+    pub(super) fn leave_within(&self, park: bool, timeout: Option<std::time::Duration>) {
+        let Some(timeout) = timeout.filter(|_| park) else { return self.leave(park) };
+        drop(
+            Some(lock(&self.wake_ups))
+                .filter(|left| **left == 0)
+                .map(|left| self.condvar.wait_timeout(left, timeout)),
+        );
+        self.leave(false);
+    }
+
     /// Whether a thread here would help with the work of a child that has this `origin`.
     #[inline]
     pub(super) fn want(&self, origin: *const Job) -> bool {

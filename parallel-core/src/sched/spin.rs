@@ -51,8 +51,17 @@ impl Spin {
 }
 
 /// Spins until `ready`, for a bounded time. False if that ran out.
-pub(crate) fn spin_until(mut ready: impl FnMut() -> bool) -> bool {
-    let mut spin = Spin::new(false);
+pub(crate) fn spin_until(ready: impl FnMut() -> bool) -> bool {
+    poll(Spin::new(false), ready)
+}
+
+/// The same, while offering the processor to others. An arena's workers and a thread that waits
+/// for them are usually one more than there are processors.
+pub(crate) fn yield_until(ready: impl FnMut() -> bool) -> bool {
+    poll(Spin::new(true), ready)
+}
+
+fn poll(mut spin: Spin, mut ready: impl FnMut() -> bool) -> bool {
     while let Some(now) = spin.round(&mut ready) {
         if spin.left(brief_spin(), now) == 0 {
             return false;

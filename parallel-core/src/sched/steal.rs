@@ -66,10 +66,16 @@ impl<'a> Thief<'a> {
         }
     }
 
+    /// A thread that yields in an arena: it takes any work for which its seat will do.
+    pub(super) fn yielder(frame: &Frame<'a>) -> Self {
+        Self { held: frame.cap, ..Self::helper(frame.registry, frame.epoch) }
+    }
+
     /// Whether the work of a slot is for this thief (invariant 8).
     pub(super) fn may_take(&self, victim: &Locked<'a>) -> bool {
         let frame = &victim.region().frame;
         let is_ours = match self.root {
+            None if self.held.is_some() => frame.cap.is_some_and(Cap::has_caller),
             None => frame.epoch.is(self.epoch) && frame.make_pool.is_some(),
             Some((root, awaited)) => victim.slot.lineage().any(|slot| {
                 slot.parent().is_some_and(|parent| ptr::eq(parent, root))
@@ -169,17 +175,20 @@ impl<'a> Loot<'a> {
     /// Returns the slot that the thief reported to, as it left it.
     pub(super) fn run(self, local: &Local) -> Option<(&'a Slot, State)> {
         let Self { slot, region, permits, first } = self;
-        let mut locked = region.ambient.enter(|| {
-            region.work(local, slot, || match (first, &region.body) {
-                // SAFETY: we have stolen the job.
-                (First::Job(job), _) => unsafe { Job::run(job) },
-                (First::Block(block, pace), Some(body)) => {
-                    _ = body.drain(region, slot, block, pace)
-                }
-                (First::Block(..), None) => unreachable!("a scope has no items"),
-                (First::Task(task), _) => scope::drain(region, slot, task),
+        let work = || {
+            region.ambient.enter(|| {
+                region.work(local, slot, || match (first, &region.body) {
+                    // SAFETY: we have stolen the job.
+                    (First::Job(job), _) => unsafe { Job::run(job) },
+                    (First::Block(block, pace), Some(body)) => {
+                        _ = body.drain(region, slot, block, pace)
+                    }
+                    (First::Block(..), None) => unreachable!("a scope has no items"),
+                    (First::Task(task), _) => scope::drain(region, slot, task),
+                })
             })
-        });
+        };
+        let (_wake, mut locked) = permits.seated(work);
         if permits.give_back() {
             region.wake(slot);
         }

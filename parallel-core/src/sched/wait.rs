@@ -34,7 +34,7 @@ pub(super) fn wait(thief: Thief<'_>, is_over: impl Fn() -> bool, may_park: impl 
                     root.sleepers.register(awaited);
                     sync::fence(SeqCst);
                     drop(root.lock());
-                    root.sleepers.leave(!is_over() && !search.last_look());
+                    super::parking::leave(&root.sleepers, !is_over() && !search.last_look());
                     thief.registry.sleepers.fetch_sub(1, Relaxed);
                     owes_wake_up = true;
                 }

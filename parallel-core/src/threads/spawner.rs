@@ -20,6 +20,8 @@ pub struct Spawner {
     config: ThreadConfig,
     hold: Arc<LibraryHold>,
     stream: Option<Stream>,
+    /// The threads' name, if it is not that of the group.
+    name: Option<String>,
 }
 
 /// The place of one stream's threads in their executor.
@@ -58,7 +60,7 @@ impl Spawner {
     /// For the threads behind plain loops, as a new group.
     pub(crate) fn shared(hold: Arc<LibraryHold>) -> Self {
         let group = Group::new("parallel".into(), 0);
-        Self { group, config: ThreadConfig::default(), hold, stream: None }
+        Self { group, config: ThreadConfig::default(), hold, stream: None, name: None }
     }
 
     pub(crate) fn of_stream(
@@ -67,7 +69,7 @@ impl Spawner {
         hold: Arc<LibraryHold>,
         stream: Stream,
     ) -> Self {
-        Self { group, config, hold, stream: Some(stream) }
+        Self { group, config, hold, stream: Some(stream), name: None }
     }
 
     /// Starts the pool's `index`th thread, counting from 0.
@@ -83,6 +85,21 @@ impl Spawner {
     /// Notes that its threads have been told to exit. Takes the process lock.
     pub(crate) fn retire(&self) {
         self.group.retire(&process::lock());
+    }
+
+    /// Like [`retire`](Self::retire), in one step with what the caller does under the lock.
+    pub(crate) fn retire_under(&self, process: &process::Locked) {
+        self.group.retire(process);
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.group.is_retired()
+    }
+
+    /// For threads of the same group that may have a name and a stack size of their own.
+    pub(crate) fn customised(&self, name: Option<String>, stack_size: Option<usize>) -> Self {
+        let stack_size = stack_size.map(|bytes| bytes.max(128 << 10));
+        Self { name, config: ThreadConfig { stack_size, ..self.config.clone() }, ..self.clone() }
     }
 
     /// Starts member `member` of a team, of which a stream's first thread is member 0.
@@ -119,7 +136,7 @@ impl Spawner {
         // The first thread reserves the processors of those that start later.
         let reserved = pins.filter(|_| member == 0).and_then(|pins| pins.chosen.get().cloned());
         table::add(&process, &self.group, &self.hold, reserved.unwrap_or_default(), || {
-            Thread::spawn(&self.group.name, stack, main)
+            Thread::spawn(self.name.as_ref().unwrap_or(&self.group.name), stack, main)
         })
     }
 }

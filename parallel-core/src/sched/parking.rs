@@ -1,0 +1,153 @@
+//! Parking, for a thread that may hold a seat or be an arena's worker.
+
+use super::context::scoped;
+use super::seats::Seats;
+use super::sleepers::Sleepers;
+use super::spin::yield_until;
+use super::tenancy::{absent, with_tenancy};
+use crate::sys::sync::{AtomicBool, Mutex, per_thread};
+use crate::sys::unwind::lock;
+use crossbeam_utils::CachePadded;
+use std::any::Any;
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// What an arena's worker must attend to, whatever it waits for.
+pub(crate) trait Duties: Any {
+    /// Its seat, if `seats` are those of its arena.
+    fn own_seat(&self, seats: &Seats) -> Option<usize>;
+
+    /// Whether it is needed for something else than to search for work, or to spin.
+    fn is_called(&self) -> bool;
+
+    /// Uses `parking` up, and runs what no other thread can.
+    fn wait(&self, parking: Parking<'_>);
+}
+
+per_thread! {
+    static DUTIES: Cell<Option<NonNull<dyn Duties>>> = Cell::new(None);
+}
+
+#[inline(always)]
+pub(crate) fn with_duties<R>(f: impl FnOnce(Option<&dyn Duties>) -> R) -> R {
+    // SAFETY: they are static, or outlive the call that put them there (invariant 7).
+    f(DUTIES.with(Cell::get).map(|duties| unsafe { duties.as_ref() }))
+}
+
+/// Runs `f` with these duties.
+pub(crate) fn on_duty<R>(duties: &dyn Duties, f: impl FnOnce() -> R) -> R {
+    DUTIES.with(|current| scoped(current, Some(NonNull::from(duties)), f))
+}
+
+/// Gives the caller these duties from now on.
+pub(crate) fn take_on(duties: &'static dyn Duties) {
+    DUTIES.with(|current| current.set(Some(NonNull::from(duties))));
+}
+
+/// Whether the caller is a worker that [is called](Duties::is_called).
+#[inline]
+pub(super) fn is_called() -> bool {
+    with_duties(|duties| duties.is_some_and(Duties::is_called))
+}
+
+/// [`Sleepers::leave`], with the caller absent from its seat and attending to its duties.
+pub(super) fn leave(sleepers: &Sleepers, park: bool) {
+    if !park {
+        return sleepers.leave(false);
+    }
+    absent(false, || {
+        with_duties(|duties| match duties {
+            Some(duties) => duties.wait(Parking(sleepers)),
+            None => sleepers.leave(true),
+        });
+    });
+}
+
+/// A thread's registration among sleepers.
+#[must_use]
+pub(crate) struct Parking<'a>(&'a Sleepers);
+
+impl Parking<'_> {
+    /// Whether the thread has left one of `seats` for another arena.
+    pub(crate) fn has_left(&self, seats: &Seats) -> bool {
+        with_tenancy(|tenancy| tenancy.is_some_and(|tenancy| tenancy.has_left(seats)))
+    }
+
+    pub(crate) fn cancel(self) {
+        self.0.leave(false);
+    }
+
+    /// Parks until it is woken, `unparker` is used, or `timeout` has passed.
+    pub(crate) fn park(self, unparker: &Unparker, timeout: Option<Duration>) {
+        *lock(&unparker.parked) = Some(ParkedOn(self.0));
+        self.0.leave_within(!unparker.is_set(), timeout);
+        *lock(&unparker.parked) = None;
+    }
+}
+
+/// The sleepers that a thread is among. It clears this before it stops borrowing them.
+struct ParkedOn(*const Sleepers);
+
+// SAFETY: it stands for a `&Sleepers`, and they are `Sync`.
+unsafe impl Send for ParkedOn {}
+
+/// Gets the attention of one thread, wherever it spins or is parked. It guards no data.
+pub(crate) struct Unparker {
+    is_set: CachePadded<AtomicBool>,
+    parked: Mutex<Option<ParkedOn>>,
+}
+
+impl Unparker {
+    pub(crate) fn new() -> Self {
+        Self { is_set: CachePadded::new(AtomicBool::new(false)), parked: Mutex::new(None) }
+    }
+
+    #[inline]
+    pub(crate) fn is_set(&self) -> bool {
+        self.is_set.load(Relaxed)
+    }
+
+    /// The thread calls this under the lock that guards what it would be unparked for.
+    pub(crate) fn reset(&self) {
+        self.is_set.store(false, Relaxed);
+    }
+
+    pub(crate) fn unpark(&self) {
+        self.is_set.store(true, Relaxed);
+        // SAFETY: the parked thread must take the lock before its sleepers can go.
+        lock(&self.parked).as_ref().map(|parked| unsafe { &*parked.0 }.wake(u32::MAX));
+    }
+
+    /// Parks until it is set.
+    pub(crate) fn park(&self) {
+        let sleepers = Sleepers::new();
+        sleepers.register(ptr::null());
+        Parking(&sleepers).park(self, None);
+    }
+}
+
+/// Where one thread waits for something that is no slot's work.
+pub(crate) struct Waiter(Sleepers);
+
+impl Waiter {
+    pub(crate) fn new() -> Self {
+        Self(Sleepers::new())
+    }
+
+    /// Whoever makes `is_over` true must then call [`wake`](Self::wake).
+    pub(crate) fn wait(&self, is_over: impl Fn() -> bool) {
+        absent(false, || {
+            while !is_over() {
+                yield_until(|| is_over() || is_called());
+                self.0.register(ptr::null());
+                leave(&self.0, !is_over());
+            }
+        });
+    }
+
+    pub(crate) fn wake(&self) {
+        self.0.wake(1);
+    }
+}
