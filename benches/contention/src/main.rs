@@ -1,6 +1,6 @@
 //! Prints what loops cost on 2 to 128 simulated processors: the table of `docs/scaling.md`.
 //!
-//! Arguments choose loops by name.
+//! Arguments choose loops by name, and thread counts by number.
 
 mod barrier;
 mod loops;
@@ -13,8 +13,9 @@ use std::process::ExitCode;
 const THREADS: [usize; 7] = [2, 4, 8, 16, 32, 64, 128];
 
 fn main() -> ExitCode {
-    let (chosen, names): (Vec<String>, _) =
-        (std::env::args().skip(1).collect(), loops::ALL.map(|each| each.name));
+    let (counts, chosen): (Vec<String>, Vec<String>) =
+        std::env::args().skip(1).partition(|argument| argument.parse::<usize>().is_ok());
+    let names = loops::ALL.map(|each| each.name);
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("no loop is called {unknown:?}: choose from {names:?}");
         return ExitCode::FAILURE;
@@ -28,7 +29,9 @@ fn main() -> ExitCode {
         if !chosen.is_empty() && !chosen.iter().any(|name| name == each.name) {
             continue;
         }
-        for threads in THREADS {
+        for threads in
+            THREADS.into_iter().filter(|n| counts.is_empty() || counts.contains(&n.to_string()))
+        {
             let (engine, barrier) = (each.on_engine(threads), each.on_barrier(threads));
             let pair = |figure: fn(Costs) -> f64| {
                 format!("{} / {}", short(figure(engine)), short(figure(barrier)))

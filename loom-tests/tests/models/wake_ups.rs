@@ -2,7 +2,7 @@
 
 use crate::backends::{Bundled, System, stir};
 use crate::harness::{Meeting, model};
-use loom_tests::{Backend, join, scope};
+use loom_tests::{Backend, join, scope, with_threads};
 
 /// A join whose halves must run at the same time.
 pub fn join_at<B: Backend>(meeting: &Meeting) {
@@ -63,6 +63,63 @@ fn a_scope_that_ran_dry_gets_help_again() {
                 scope.spawn(|_| meeting.attend());
                 meeting.attend();
             }
+        });
+    });
+}
+
+/// The caller has three items at once, of which its announcement fetches help for one.
+///
+/// Fails if a thief that leaves work behind wakes nobody.
+#[test]
+fn each_thief_fetches_the_next() {
+    model::<System, _>(3, 1, || {
+        let meeting = Meeting::of(3);
+        scope::<System, _>(|scope| {
+            loom::thread::yield_now();
+            (0..2).for_each(|_| scope.spawn(|_| meeting.attend()));
+            meeting.attend();
+        });
+    });
+}
+
+/// Two threads wait above a third, which offers them a half each.
+///
+/// Fails if `wake_waiter` stops at a waiter that is awake.
+#[test]
+fn a_woken_waiter_wakes_the_next() {
+    model::<System, _>(3, 1, || {
+        let (stolen, meeting) = ([Meeting::of(2), Meeting::of(2)], Meeting::of(3));
+        let innermost =
+            || join::<System, _, _>(|| join_at::<System>(&meeting), || meeting.attend());
+        let inner =
+            || join::<System, _, _>(|| stolen[1].attend(), || (stolen[1].attend(), innermost()));
+        join::<System, _, _>(|| stolen[0].attend(), || (stolen[0].attend(), inner()));
+    });
+}
+
+/// The caller waits above a cap, and parks because that is full. The thread with the permit then
+/// goes on to work outside the cap.
+///
+/// Fails if `Loot::run` wakes nobody after it has given its permits back.
+#[test]
+fn a_permit_that_comes_back_wakes_a_thread() {
+    model::<System, _>(3, 1, || {
+        let (stolen, started, ran) = (Meeting::of(2), Meeting::of(1), Meeting::of(1));
+        scope::<System, _>(|outer| {
+            let capped = || {
+                scope::<System, _>(|inner| {
+                    inner.spawn(|_| {
+                        started.look_in();
+                        outer.spawn(|_| ran.wait());
+                        (0..5).for_each(|_| loom::thread::yield_now());
+                    });
+                    started.wait();
+                    inner.spawn(|_| ran.look_in());
+                    ran.wait();
+                });
+            };
+            let first = || (stolen.attend(), started.wait());
+            join::<System, _, _>(first, || (stolen.attend(), with_threads(2, capped)));
         });
     });
 }

@@ -9,6 +9,8 @@ use std::ops::Range;
 pub(crate) struct Pace {
     block: usize,
     largest: usize,
+    /// In a search, how often to halve the items behind for the next block; or else 0.
+    search_cuts: u8,
     /// Each block is timed, and sizes the next.
     pub(crate) is_timed: bool,
 }
@@ -18,12 +20,13 @@ impl Pace {
     #[inline]
     pub(super) fn new(len: usize, cuts: u8, is_timed: bool) -> Self {
         let largest = aligned(len.checked_shr(cuts.into()).unwrap_or(0), 64).max(1);
-        Self { block: largest, largest, is_timed }
+        Self { block: largest, largest, search_cuts: 0, is_timed }
     }
 
     /// The same loop, where nothing is known of what an item costs.
+    #[inline]
     pub(crate) fn cautious(self) -> Self {
-        Self { block: 1, largest: aligned(self.largest / 8, 64).max(1), is_timed: true }
+        Self { block: 1, largest: aligned(self.largest / 8, 64).max(1), is_timed: true, ..self }
     }
 
     /// The same loop, when a thief's coming unplanned suggests that the `left` items are slow.
@@ -31,10 +34,25 @@ impl Pace {
         Self { block: self.block.min(left / 4).max(1), is_timed: true, ..self }
     }
 
-    /// The items of the next block.
+    /// The same loop, as a search on `threads` threads. Work beyond the match is wasted, so none
+    /// takes more at once than a fraction of what lies behind.
     #[inline]
-    pub(crate) fn block(&self) -> usize {
-        hint_size(self.block)
+    pub(crate) fn searching(self, threads: usize) -> Self {
+        Self { search_cuts: (threads | 1).ilog2() as u8 + 1, ..self }
+    }
+
+    /// The size of the block that starts at `next`.
+    #[inline(always)]
+    pub(crate) fn block(&self, next: usize) -> usize {
+        hint_size(match self.search_cuts {
+            0 => self.block,
+            cuts => self.block.min((next >> cuts) + 1),
+        })
+    }
+
+    /// In a search, how many items a thief takes from `next` on.
+    pub(crate) fn search_step(&self, next: usize) -> Option<usize> {
+        (self.search_cuts > 0).then(|| hint_size((next >> self.search_cuts) * 2 + 2))
     }
 
     /// After a block that `took` so long.
@@ -60,27 +78,29 @@ fn aligned(items: usize, large: usize) -> usize {
 }
 
 /// Where the thief's part of `part` begins, and how many of the `threads` meant for it stay with
-/// the owner. The items from `next` on are unclaimed.
+/// the owner. The items from `next` on are unclaimed. The owner gets `lead` 256ths of the part more
+/// than its share.
 ///
 /// With threads to share between, the cut does not depend on timing. So each thread gets the same
 /// items in every run, and finds them in its cache.
 #[inline]
-pub(crate) fn split(part: Range<usize>, next: usize, threads: usize) -> (usize, usize) {
+pub(crate) fn split(part: Range<usize>, next: usize, threads: usize, lead: i8) -> (usize, usize) {
     let (len, half) = (part.len(), threads.div_ceil(2));
     let (items, kept) = match len {
         _ if threads < 2 || len < 2 => (0, half),
+        _ if lead != 0 => (
+            aligned(
+                scale((len as u64).saturating_mul(2), (128 + i64::from(lead)) as u64, 256)
+                    .div_ceil(2) as usize,
+                256,
+            ),
+            half,
+        ),
         _ if len < threads => (len.div_ceil(2), threads * len.div_ceil(2) / len),
         _ => (aligned(len - len / threads * (threads - half), 256 * half), half),
     };
-    let cut = Some(part.start + items).filter(|cut| *cut >= next && items > 0);
+    let cut = Some(part.start.saturating_add(items)).filter(|cut| *cut >= next && items > 0);
     (hint_size(cut.unwrap_or_else(|| next.midpoint(part.end))), hint_size(kept))
-}
-
-/// The most items that a search takes at once, when it has come as far as `next`. Work beyond the
-/// match is wasted, and this keeps that to a fraction.
-#[inline]
-pub(crate) fn search_step(next: usize, threads: usize) -> usize {
-    hint_size((next >> ((threads | 1).ilog2() + 1)) + 1)
 }
 
 #[cfg(all(test, not(parallel_model)))]
@@ -92,7 +112,7 @@ mod tests {
         if threads == 1 || part.len() == 1 {
             return vec![part.len()];
         }
-        let (cut, kept) = split(part.clone(), part.start + 1, threads);
+        let (cut, kept) = split(part.clone(), part.start + 1, threads, 0);
         [shares(part.start..cut, kept), shares(cut..part.end, threads - kept)].concat()
     }
 
@@ -110,19 +130,19 @@ mod tests {
 
     #[test]
     fn an_unplanned_thief_takes_half_of_what_is_left() {
-        assert_eq!(split(0..100, 60, 1).0, 80);
-        assert_eq!(split(0..100, 60, 2).0, 80);
-        assert_eq!(split(0..100, 99, 1).0, 99);
+        assert_eq!(split(0..100, 60, 1, 0).0, 80);
+        assert_eq!(split(0..100, 60, 2, 0).0, 80);
+        assert_eq!(split(0..100, 99, 1, 0).0, 99);
     }
 
     #[test]
     fn blocks_grow_on_cheap_items_and_shrink_at_once_on_slow_ones() {
         let mut pace = Pace::new(1 << 20, 3, false).cautious();
-        assert_eq!(pace.block(), 1);
+        assert_eq!(pace.block(0), 1);
         (0..10).for_each(|_| pace.ran(10));
-        assert_eq!(pace.block(), 1 << 14);
+        assert_eq!(pace.block(0), 1 << 14);
         pace.ran(1_000_000 << 14);
-        assert_eq!(pace.block(), 1);
+        assert_eq!(pace.block(0), 1);
     }
 
     #[test]

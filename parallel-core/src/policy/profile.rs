@@ -18,10 +18,13 @@ pub(crate) struct Profile {
     /// The time of a run in the present way, and in the other.
     present: u32,
     other: u32,
-    /// Runs left until a trial begins or ends.
+    /// Runs left until a trial begins or ends. After a stall, the work left until that is forgotten,
+    /// in units of [`WORK_PER_THREAD`].
     left: u32,
     /// See [`cuts`].
     cuts: u8,
+    /// See [`split`](super::blocks::split).
+    lead: i8,
     is_alone: bool,
     is_trial: bool,
     /// How often a team has stalled since the last trial, up to 2.
@@ -38,6 +41,25 @@ pub(crate) struct Run {
     /// What the work would have taken on one thread.
     pub(crate) work: u64,
     pub(crate) was_shared: bool,
+    /// Another thread took part.
+    pub(crate) was_helped: bool,
+    pub(crate) split: Option<Split>,
+}
+
+impl Run {
+    /// A run of which only the time is known.
+    pub(crate) fn of(time: u64, was_shared: bool) -> Self {
+        Self { time, overhead: 0, work: time, was_shared, was_helped: was_shared, split: None }
+    }
+}
+
+/// How a loop of `len` items went that was meant for two threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Split {
+    pub(crate) len: usize,
+    /// The items that the caller ran of its own part, and how long the loop went on after that.
+    pub(crate) own: usize,
+    pub(crate) waited: u64,
 }
 
 /// The work of a loop of `len` items that took `time` on up to `threads` threads, of which the
@@ -93,17 +115,20 @@ impl Profile {
     /// Whether to wake a helper, `gap` after the last loop that found none awake. One that would
     /// still be spinning at the next loop is worth it.
     pub(crate) fn wakes(&self, gap: u64) -> bool {
-        hint_flag(self.may_be_long() || gap < self.spin_budget())
+        hint_flag(self.may_be_long() || self.spin_budget(gap) > 0)
     }
 
     /// Whether to gather a team, `gap` after the last loop.
     pub(crate) fn gathers(&self, gap: u64) -> bool {
-        hint_flag(self.stalls < 2 && (self.may_be_long() || !self.is_alone && gap < 16 * STALL))
+        let is_paused = self.stalls >= 2 && self.work() < 16 * STALL;
+        hint_flag(!is_paused && (self.may_be_long() || !self.is_alone && gap < 16 * STALL))
     }
 
-    /// How long a helper that is woken for this loop should wait for the next.
-    pub(crate) fn spin_budget(&self) -> u64 {
-        spin_budget(0, if self.is_alone { 0 } else { self.work() / 2 })
+    /// How long a helper that is woken for this loop should wait for the next: not at all, if it
+    /// would give up within the `gap` since the last.
+    pub(crate) fn spin_budget(&self, gap: u64) -> u64 {
+        let budget = spin_budget(0, if self.is_alone { 0 } else { self.work() / 2 });
+        hint(if gap < budget { budget } else { 0 })
     }
 
     /// How long a run alone may take before it should get help.
@@ -126,18 +151,31 @@ impl Profile {
         })
     }
 
+    /// How far behind a planned thread may fall before another steals from it. A steal moves data
+    /// between caches, which slows the same thread in the next run.
+    pub(crate) fn slack(&self, threads: usize) -> u64 {
+        hint((self.work() / 16 / threads.max(1) as u64).min(LONGEST_PAUSE / 4))
+    }
+
+    pub(crate) fn lead(&self) -> i8 {
+        hint(self.lead as u64) as i8
+    }
+
     /// The blocks to start with.
     #[inline]
     pub(crate) fn pace(&self, len: usize, threads: usize) -> Pace {
         match self.work() {
-            0 => Pace::new(len, cuts(0, 0, threads), true).cautious(),
+            0 => Pace::new(len, (threads | 1).ilog2() as u8 + 2, true).cautious(),
             work => Pace::new(len, self.cuts, work > 4 * ALWAYS_SHARED * threads as u64),
         }
     }
 
     /// Learns from a run on up to `threads` threads. One that was `sampled` stands for many.
     pub(crate) fn record(&mut self, run: Run, sampled: bool, threads: usize) {
-        let runs = if sampled { SAMPLED } else { 1 };
+        // A run that no thread was free for says nothing of what help is worth, and has lost little.
+        let is_void =
+            self.is_trial && run.was_shared && !run.was_helped && run.time > 2 * WORK_PER_THREAD;
+        let runs = if sampled { SAMPLED } else { (!is_void).into() };
         let (work, time) = (narrow(run.work), narrow(run.time));
         let was_long = self.work() > ALWAYS_SHARED || self.work == 0;
         // The first run may have waited for threads to start, and for cold caches.
@@ -149,15 +187,18 @@ impl Profile {
             true => work.max(self.work - self.work / 8),
             false => typical(if self.work == 0 { work } else { self.work }, work),
         };
+        run.split.inspect(|split| self.balance(split, run.work));
         self.cuts = cuts(self.work(), self.worst.into(), threads);
-        self.left = self.left.saturating_sub(runs);
+        let passed = if self.stalls > 0 { narrow(run.work / WORK_PER_THREAD) } else { runs };
+        self.left = self.left.saturating_sub(passed);
 
         if run.overhead > STALL.max(2 * self.work()) && self.work > 0 {
             // Once may be chance. Then do without, for long enough that trying again costs little.
             self.stalls = (self.stalls + 1).min(2);
-            self.left = narrow(32 * run.overhead / self.work().max(WORK_PER_THREAD));
+            self.left = narrow(run.overhead / WORK_PER_THREAD * 32);
         } else if self.stalls > 0 && self.left == 0 {
-            (self.stalls, self.left) = (self.stalls - 1, BETWEEN_TRIALS / 8);
+            (self.stalls, self.left) =
+                (self.stalls - 1, narrow(16 * self.work() / WORK_PER_THREAD));
         }
         if self.work() > ALWAYS_SHARED {
             (self.is_alone, self.is_trial, self.present) = (false, false, time);
@@ -165,11 +206,26 @@ impl Profile {
             if run.was_shared != self.is_alone {
                 self.present = typical(self.present, time);
             }
-            let was_helped = run.was_shared && self.is_alone && !self.is_trial;
-            if self.left == 0 || was_long || was_helped {
+            let was_late = run.was_shared && self.is_alone && !self.is_trial;
+            if self.left == 0 || was_long || was_late {
                 self.turn();
             }
         }
+    }
+
+    /// Moves the cut between two threads towards where they finish together, so that neither steals.
+    fn balance(&mut self, split: &Split, work: u64) {
+        let planned = 128 + i64::from(self.lead);
+        let share = |items: usize| scale(256, items as u64, split.len as u64).min(256) as i64;
+        let step = if share(split.own.saturating_add(split.len / 64 + 1)) < planned {
+            (share(split.own) - planned) / 2
+        } else if split.waited > STEAL_DELAY + work / 64 {
+            scale(64, split.waited, work).clamp(1, 32) as i64
+        } else {
+            // The other thread was done first, by an unknown time.
+            -i64::from(split.waited < BLOCK_COST && self.left.is_multiple_of(4))
+        };
+        self.lead = (i64::from(self.lead) + step).clamp(-120, 120) as i8;
     }
 
     /// Begins or ends a trial.
@@ -177,7 +233,8 @@ impl Profile {
         let is_tiny = self.is_alone && self.work() < WORK_PER_THREAD / 2;
         let has_won = self.is_trial && self.present < self.other;
         if is_tiny || has_won {
-            (self.is_trial, self.left) = (false, BETWEEN_TRIALS);
+            // A change may have been chance, so it is soon checked.
+            (self.is_trial, self.left) = (false, BETWEEN_TRIALS / if is_tiny { 1 } else { 16 });
             return;
         }
         (self.is_alone, self.is_trial) = (!self.is_alone, !self.is_trial);
@@ -190,16 +247,18 @@ impl Profile {
 
     /// The profile as words, for a cache to store.
     pub(crate) fn to_words(self) -> [u32; 6] {
-        let flags = [self.cuts, self.is_alone.into(), self.is_trial.into(), self.stalls];
+        let way = u8::from(self.is_alone) | u8::from(self.is_trial) << 1;
+        let flags = [self.cuts, self.lead as u8, way, self.stalls];
         [u32::from_le_bytes(flags), self.work, self.worst, self.present, self.other, self.left]
     }
 
     /// Any words give a usable profile.
     #[inline]
     pub(crate) fn from_words([flags, work, worst, present, other, left]: [u32; 6]) -> Self {
-        let [cuts, alone, trial, stalls] = flags.to_le_bytes();
-        let (is_alone, is_trial, stalls) = (alone != 0, trial != 0, stalls & 3);
-        Self { work, worst, present, other, left, cuts, is_alone, is_trial, stalls }
+        let [cuts, lead, way, stalls] = flags.to_le_bytes();
+        let (lead, is_alone, is_trial, stalls) =
+            (lead as i8, way & 1 != 0, way & 2 != 0, stalls & 3);
+        Self { work, worst, present, other, left, cuts, lead, is_alone, is_trial, stalls }
     }
 }
 
@@ -217,7 +276,7 @@ mod tests {
         let mut run = || {
             let was_shared = profile.shares();
             let time = if was_shared { shared } else { alone };
-            profile.record(Run { time, overhead: 0, work: alone, was_shared }, false, 2);
+            profile.record(Run { work: alone, ..Run::of(time, was_shared) }, false, 2);
             was_shared
         };
         (0..runs).filter(|_| run()).count()
@@ -243,8 +302,7 @@ mod tests {
         simulate(profile, 50, 500, 100);
         let (usual, sparse) = (profile.cuts, 1_000_000);
         assert!(!profile.wakes(sparse) && profile.wakes(100));
-        let work = 50_000_000;
-        profile.record(Run { time: work, overhead: 0, work, was_shared: true }, false, 2);
+        profile.record(Run::of(50_000_000, true), false, 2);
         simulate(profile, 50, 500, 3_000);
         assert!(!profile.shares() && profile.cuts > usual + 3 && profile.wakes(sparse));
         simulate(profile, 50, 500, 30_000);
@@ -254,7 +312,7 @@ mod tests {
     #[test]
     fn a_team_that_stalls_twice_is_left_alone_for_a_while() {
         let profile = &mut Profile::default();
-        let run = |overhead, was_shared| Run { time: 0, overhead, work: 400_000, was_shared };
+        let run = |overhead, was_shared| Run { overhead, ..Run::of(400_000, was_shared) };
         profile.record(run(4_000_000, true), false, 2);
         assert!(profile.gathers(0));
         profile.record(run(4_000_000, true), false, 2);
@@ -271,9 +329,15 @@ mod tests {
         let mut number = || rng.u64(..) >> rng.u32(..64);
         for _ in 0..10_000 {
             let mut profile = Profile::from_words([0; 6].map(|_| number() as u32));
-            assert!(profile.pace(number() as usize, 64).block() > 0);
+            assert!(profile.pace(number() as usize, 64).block(0) > 0);
             let (time, overhead, work) = (number(), number() >> 8, number());
-            profile.record(Run { time, overhead, work, was_shared: time % 2 == 0 }, true, 4096);
+            let split =
+                Some(Split { len: number() as usize, own: number() as usize, waited: number() });
+            profile.record(
+                Run { time, overhead, work, split, ..Run::of(0, time % 2 == 0) },
+                true,
+                4096,
+            );
             assert_eq!(Profile::from_words(profile.to_words()), profile);
         }
     }

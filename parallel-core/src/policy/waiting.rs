@@ -4,6 +4,7 @@ use super::hint;
 use super::tuning::*;
 
 /// How long a helper spins, given what is `left` of its budget and how long it has just `worked`.
+#[inline]
 pub(crate) fn spin_budget(left: u64, worked: u64) -> u64 {
     hint(left.max(LEAST_SPIN).saturating_add(worked.saturating_mul(8)).min(MOST_SPIN))
 }
@@ -26,8 +27,13 @@ pub(crate) fn yield_interval(is_crowded: bool) -> u64 {
 
 /// How long work must stay on offer before it is taken uninvited. A thread beyond the processors
 /// gains nothing from short work, but helps where bodies block.
-pub(crate) fn steal_delay(is_surplus: bool, last_job: u64) -> u64 {
-    hint(if is_surplus && last_job < WORTH_WAKING { WORTH_WAKING } else { STEAL_DELAY })
+pub(crate) fn steal_delay(is_surplus: bool, last_job: u64, threads: usize) -> u64 {
+    hint(if is_surplus && last_job < WORTH_WAKING { WORTH_WAKING } else { hand_off(threads) })
+}
+
+/// How long it takes for invitations to reach all of `threads` threads, and their ends to come back.
+fn hand_off(threads: usize) -> u64 {
+    STEAL_DELAY * u64::from(2 * (threads | 2).ilog2() - 1)
 }
 
 /// How long an owner has to publish its private work, before a thief does that for it.
@@ -44,6 +50,7 @@ pub(crate) fn next_pause(pause: u64, traffic: bool) -> u64 {
 
 /// How many joins in a row an owner publishes at once, after a thief has shown interest: enough
 /// for a balanced tree to occupy every thread.
+#[inline]
 pub(crate) fn eager_joins(threads: usize) -> u8 {
     hint(u64::from((threads | 1).ilog2()) + 3) as u8
 }

@@ -42,21 +42,13 @@ pub(super) enum Activity {
     Alone,
 }
 
-/// The pointers are null, or outlive the call that put them here (invariant 7).
-#[derive(Clone, Copy)]
-struct Context {
-    frame: *const Frame<'static>,
-    /// The innermost slot that this thread owns.
-    slot: *const Slot,
-    /// The same, unless the frame has changed since, so that a join needs a slot of its own.
-    join_slot: *const Slot,
-}
-
-const OUTSIDE: Context = Context { frame: ptr::null(), slot: ptr::null(), join_slot: ptr::null() };
-
-/// The state of one thread.
+/// The state of one thread. Its pointers are null, or outlive the call that set them (invariant 7).
 pub(super) struct Local {
-    context: Cell<Context>,
+    frame: Cell<*const Frame<'static>>,
+    /// The innermost slot that this thread owns.
+    slot: Cell<*const Slot>,
+    /// The same, unless the frame has changed since, so that a join needs a slot of its own.
+    join_slot: Cell<*const Slot>,
     activity: Cell<Activity>,
     /// The worker index of a helper; 0 for a caller.
     pub(super) index: Cell<u16>,
@@ -64,17 +56,22 @@ pub(super) struct Local {
     pub(super) usual_slot: Cell<usize>,
     /// Counts short loops, wrapping around.
     pub(super) calls: Cell<u32>,
+    /// How long the last work took that this thread stole, in nanoseconds.
+    pub(super) worked: Cell<u64>,
     /// When this thread last finished a loop that found no helper at hand.
     pub(super) cold_at: Cell<u64>,
 }
 
 per_thread! {
     static LOCAL: Local = Local {
-        context: Cell::new(OUTSIDE),
+        frame: Cell::new(ptr::null()),
+        slot: Cell::new(ptr::null()),
+        join_slot: Cell::new(ptr::null()),
         activity: Cell::new(Activity::Free),
         index: Cell::new(0),
         usual_slot: Cell::new(0),
         calls: Cell::new(0),
+        worked: Cell::new(0),
         cold_at: Cell::new(0),
     };
 }
@@ -87,11 +84,17 @@ pub(super) fn with_local<R>(f: impl FnOnce(&Local) -> R) -> R {
     f(unsafe { &*local })
 }
 
+/// Sets `cell` to `value` until the result is dropped.
+#[inline(always)]
+fn set<T: Copy>(cell: &Cell<T>, value: T) -> impl Drop {
+    let outer = cell.replace(value);
+    Defer(move || cell.set(outer))
+}
+
 /// Sets `cell` to `value` for the length of `f`.
 #[inline(always)]
 pub(super) fn scoped<T: Copy, R>(cell: &Cell<T>, value: T, f: impl FnOnce() -> R) -> R {
-    let outer = cell.replace(value);
-    let _restore = Defer(|| cell.set(outer));
+    let _restore = set(cell, value);
     f()
 }
 
@@ -100,19 +103,19 @@ impl Local {
     pub(super) fn frame(&self) -> Option<&Frame<'_>> {
         // SAFETY: invariant 7. Contexts nest, and a `&Local` is lent for one call, so what is
         // current when it is read outlives any use of the result that follows the nesting.
-        unsafe { self.context.get().frame.as_ref() }
+        unsafe { self.frame.get().as_ref() }
     }
 
     #[inline]
     pub(super) fn slot(&self) -> Option<&Slot> {
         // SAFETY: as in `frame`.
-        unsafe { self.context.get().slot.as_ref() }
+        unsafe { self.slot.get().as_ref() }
     }
 
     #[inline(always)]
     pub(super) fn join_slot(&self) -> Option<&Slot> {
         // SAFETY: as in `frame`.
-        unsafe { self.context.get().join_slot.as_ref() }
+        unsafe { self.join_slot.get().as_ref() }
     }
 
     #[inline(always)]
@@ -120,39 +123,44 @@ impl Local {
         self.activity.get()
     }
 
-    /// Runs `f` in another frame of the same registry.
+    /// Runs `f` in another frame, whose registry is that of this thread's slot if it has one.
     #[inline]
     pub(super) fn with_frame<R>(&self, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
-        let (frame, join_slot) = (ptr::from_ref(frame).cast(), ptr::null());
-        scoped(&self.context, Context { frame, join_slot, ..self.context.get() }, f)
+        let _frame = set(&self.frame, ptr::from_ref(frame).cast());
+        let _join_slot = set(&self.join_slot, ptr::null());
+        f()
     }
 
     /// Runs `f` as users' code that is unrelated to the work that this thread is in the middle of.
     #[inline]
     pub(super) fn afresh<R>(&self, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
-        let context = Context { frame: ptr::from_ref(frame).cast(), ..OUTSIDE };
-        let busy = || scoped(&self.activity, Activity::Busy, f);
-        scoped(&self.context, context, || scoped(&self.index, 0, busy))
+        let _outside = (set(&self.slot, ptr::null()), set(&self.index, 0));
+        let _activity = set(&self.activity, Activity::Busy);
+        self.with_frame(frame, f)
     }
 
     /// Runs `f` as the owner of `slot`, whose region has this `frame`.
     #[inline(always)]
     pub(super) fn owning<R>(&self, slot: &Slot, frame: &Frame<'_>, f: impl FnOnce() -> R) -> R {
-        let context = Context { frame: ptr::from_ref(frame).cast(), slot, join_slot: slot };
-        scoped(&self.context, context, || scoped(&self.activity, Activity::Busy, f))
+        let _frame = set(&self.frame, ptr::from_ref(frame).cast());
+        let _slots = (set(&self.slot, slot), set(&self.join_slot, slot));
+        let _activity = set(&self.activity, Activity::Busy);
+        f()
     }
 
     /// Runs `f` as users' code of at least this `activity`.
     #[inline]
     pub(super) fn doing<R>(&self, activity: Activity, f: impl FnOnce() -> R) -> R {
-        scoped(&self.activity, self.activity().max(activity), f)
+        let _activity = set(&self.activity, self.activity().max(activity));
+        f()
     }
 
     /// Runs `f` as the worker of this `index`, unless the thread is in users' code, which may hold
     /// a lock.
     pub(super) fn as_worker(&self, index: u16, f: impl FnOnce()) {
         if self.activity() == Activity::Free {
-            scoped(&self.index, index, f);
+            let _index = set(&self.index, index);
+            f();
         }
     }
 
@@ -183,7 +191,9 @@ impl Local {
     pub(super) fn reset_after_fork(&self) {
         // Outside a body or task, the frame only holds a cap, with all of its permits.
         if self.activity.replace(Activity::Free) != Activity::Free {
-            self.context.set(OUTSIDE);
+            self.frame.set(ptr::null());
+            self.slot.set(ptr::null());
+            self.join_slot.set(ptr::null());
             super::tenancy::forget();
         }
         self.index.set(0);
@@ -223,12 +233,10 @@ pub fn busy<R>(f: impl FnOnce() -> R) -> R {
 /// Runs the main function of a stream's thread, with its loops in the stream's registry.
 pub(crate) fn in_stream<R>(registry: Option<&Registry>, f: impl FnOnce() -> R) -> R {
     let Some(registry) = registry else { return f() };
-    let frame = Frame::outermost(registry);
-    let frame = ptr::from_ref(&frame).cast();
     // The cap holds no thread back. It gives them the indexes that rayon's work asks for.
     let threads = registry.idle.epoch().threads();
     let capped = || if super::DROP_IN { super::with_threads(threads, f) } else { f() };
-    with_local(|local| scoped(&local.context, Context { frame, ..OUTSIDE }, capped))
+    with_local(|local| local.with_frame(&Frame::outermost(registry), capped))
 }
 
 /// Identifies the executor whose task, or whose task's loop, the caller is running; or is 0.

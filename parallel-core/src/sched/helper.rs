@@ -25,15 +25,19 @@ struct Helper {
     is_searcher: bool,
     /// How long it will spin for work, in nanoseconds.
     budget: u64,
+    /// Its first `Local::worked`.
+    worked: u64,
 }
 
 /// Wakes a helper of `epoch`, if one is asleep. It will spin for `budget` nanoseconds.
 #[cold]
 pub(super) fn wake(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64) {
+    // Where the waker has found work to be long, so will the helper.
+    let worked = with_local(|local| local.worked.get());
     let Some((index, pool)) = registry.idle.lend(epoch, make_pool) else { return };
     let (is_searcher, index) = (registry.idle.start_searching(epoch), Some(index));
     let registry = registry.me.upgrade();
-    let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget };
+    let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget, worked };
     // Being busy keeps a pool from running the helper here.
     super::busy(|| pool.lend(backend::Helper::new(|| unwind::or_abort(|| helper.run()))));
 }
@@ -48,6 +52,7 @@ impl Helper {
 
     fn serve(&mut self, registry: &Registry, local: &Local) {
         let (idle, epoch, make_pool) = (&registry.idle, self.epoch, self.make_pool);
+        local.worked.set(self.worked);
         let mut search = Search::new(Thief::helper(registry, epoch), local);
         // A helper that finds work after the long time that waking takes brings two more.
         let mut is_fresh = true;
@@ -60,6 +65,7 @@ impl Helper {
             };
             let stays = match search.hunt(budget, volunteer) {
                 Hunt::Found(loot, left) => {
+                    local.worked.set(local.worked.get().max(search.outlasted));
                     if std::mem::take(&mut self.is_searcher) {
                         idle.stop_searching(epoch);
                         sync::fence_after_rmw();
@@ -69,7 +75,7 @@ impl Helper {
                         wake(registry, epoch, make_pool, self.budget);
                     }
                     search.run(loot);
-                    self.budget = spin_budget(left, search.worked);
+                    self.budget = spin_budget(left, local.worked.get());
                     continue;
                 }
                 Hunt::Stopped => false,

@@ -1,11 +1,11 @@
 //! The second half of a `join`, as it waits on its owner's stack.
 
-use crate::sys::ambient::Ambient;
+use crate::sys::ambient::Trace;
+use crate::sys::os::FloatMode;
 use crate::sys::sync::{Alive, AtomicU32, UnsafeCell};
 use crate::sys::unwind::{self, Payload};
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How far a job has come. It only changes under the lock of the owner's slot.
@@ -21,12 +21,19 @@ pub(super) enum Stage {
 /// The part of a job that does not depend on its closure. The jobs of a slot form a list.
 pub(super) struct Job {
     pub(super) older: *const Job,
-    /// Set, under the lock, while the job is public.
-    pub(super) newer: Cell<*const Job>,
+    /// Only set once the job is public, since every store counts in a private one.
+    public: Cell<MaybeUninit<Public>>,
     stage: AtomicU32,
     run: unsafe fn(*const Job),
-    ambient: Ambient,
+    trace: Trace,
     alive: Alive,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Public {
+    /// The next public job, or null.
+    pub(super) newer: *const Job,
+    pub(super) float_mode: FloatMode,
 }
 
 impl Job {
@@ -46,6 +53,21 @@ impl Job {
         self.stage.store(stage as u32, Relaxed);
     }
 
+    /// Call this under the lock of the owner's slot.
+    pub(super) fn set_public(&self, public: Public) {
+        self.public.set(MaybeUninit::new(public));
+        self.set_stage(Stage::Public);
+    }
+
+    /// # Safety
+    ///
+    /// The job has been made public.
+    pub(super) unsafe fn public(&self) -> Public {
+        debug_assert!(self.stage() != Stage::Private);
+        // SAFETY: passed on from the caller.
+        unsafe { self.public.get().assume_init() }
+    }
+
     /// Runs the closure and stores its result. Never unwinds.
     ///
     /// # Safety
@@ -53,7 +75,7 @@ impl Job {
     /// The caller has stolen `job`, and has not run it yet.
     pub(super) unsafe fn run(job: *const Job) {
         // SAFETY: the owner waits until the job is done (invariant 4), and `run` suits its type.
-        unsafe { (*job).ambient.enter(|| ((*job).run)(job)) }
+        unsafe { (*job).trace.enter((*job).public().float_mode, || ((*job).run)(job)) }
     }
 }
 
@@ -67,13 +89,13 @@ pub(super) struct StackJob<F, R> {
 
 impl<F: FnOnce() -> R + Send, R: Send> StackJob<F, R> {
     #[inline(always)]
-    pub(super) fn new(closure: F, older: Option<&Job>) -> Self {
+    pub(super) fn new(closure: F, older: *const Job) -> Self {
         let job = Job {
-            older: older.map_or(ptr::null(), ptr::from_ref),
-            newer: Cell::new(ptr::null()),
+            older,
+            public: Cell::new(MaybeUninit::uninit()),
             stage: AtomicU32::new(Stage::Private as u32),
             run: Self::run,
-            ambient: older.map_or_else(Ambient::capture, |older| older.ambient.nested()),
+            trace: Trace::capture(),
             alive: Alive::new(),
         };
         let closure = UnsafeCell::new(ManuallyDrop::new(closure));

@@ -9,6 +9,7 @@ use super::slot::Slot;
 use super::steal::Thief;
 use super::wait::wait;
 use crate::backend::{Backend, Lending};
+use crate::policy::waiting::eager_joins;
 use crate::sys::sync::UnsafeCell;
 use crate::sys::unwind::{self, Payload};
 use std::ops::ControlFlow;
@@ -34,9 +35,8 @@ fn nested<RA, RB: Send>(
     a: impl FnOnce() -> RA,
     b: impl FnOnce() -> RB + Send,
 ) -> (RA, RB) {
-    let older = slot.newest();
-    // SAFETY: the newest job belongs to a join that encloses this one.
-    let second = StackJob::new(b, unsafe { older.as_ref() });
+    let older = slot.before_push();
+    let second = StackJob::new(b, older);
     // SAFETY: the slot is this thread's. Nothing unwinds from here until the job has been popped
     // or is done (invariant 4).
     if !unsafe { slot.set_newest(ptr::from_ref(&second).cast()) } {
@@ -75,9 +75,9 @@ fn publish(slot: &Slot) {
         let mut locked = slot.lock();
         // SAFETY: the slot is this thread's.
         unsafe { locked.publish() };
-        let eager = &mut locked.work().eager;
-        *eager = eager.saturating_sub(1);
-        if *eager == 0 {
+        let (most, work) = (eager_joins(locked.region().frame.threads), locked.work());
+        work.public_pushes = work.public_pushes.saturating_add(1);
+        if work.public_pushes >= most {
             locked.state = locked.state.made_private(false);
         }
         locked.region().announce(locked);

@@ -1,18 +1,21 @@
 //! Starting a loop: shared at once, alone but open to thieves, or alone with an eye on the clock.
 
 use super::context::{Activity, Frame, Local, with_local};
-use super::part::{Body, Loop};
+use super::part::{Blocks, Body, Loop};
 use super::profiles::Entry;
 use super::region::Region;
 use super::slot::{Locked, Slot};
 use super::spin::bounded;
 use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::{Backend, Lending};
-use crate::policy::profile::{Profile, Run, estimate, is_sampled};
+use crate::policy::profile::{Profile, Run, Split, estimate, is_sampled};
 use crate::settings::spin_limit;
 use crate::sys::sync;
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Relaxed;
+
+/// No advice makes a loop run for longer than this without sending for help, in nanoseconds.
+const LONGEST_WATCH: u64 = 10_000_000;
 
 /// The index space of a loop.
 #[derive(Clone, Copy)]
@@ -54,7 +57,7 @@ where
         let _ = with_local(|local| local.doing(Activity::Alone, || body(0..shape.len)));
     } else {
         // Each body has its own copy of this function, whose address tells loops apart.
-        let code = <F as Body>::call as fn(&F, Range<usize>) -> ControlFlow<()> as usize;
+        let code = (<F as Body>::run as *const ()).addr();
         start::<B>(shape, code, &body);
     }
 }
@@ -68,158 +71,138 @@ fn start<B: Backend>(shape: Shape, code: usize, body: &dyn Body) {
         let (frame, len) = (local.place::<B>(), shape.len);
         if len == 1 || frame.threads == 1 {
             let activity = if frame.threads == 1 { Activity::Alone } else { Activity::Busy };
-            let _ = local.doing(activity, || body.call(0..len));
+            let _ = local.doing(activity, || body.run(0..len, None));
             return;
         }
         let entry = Entry::find(code, shape.items, frame.threads, local.index.get());
         let profile = entry.load();
         // At most a quarter of a thread's share.
-        let largest = len >> (2 + frame.threads.next_power_of_two().ilog2());
-        let searchers = if shape.kind == Kind::Search { frame.threads as u16 } else { 0 };
-        let body = Loop { body, pace: profile.pace(len, frame.threads), largest, searchers };
-        let call = Call { local, frame, shape, body, entry, profile };
+        let largest = len >> (3 + (frame.threads - 1).ilog2());
+        let pace = profile.pace(len, frame.threads);
+        let pace = if shape.kind == Kind::Search { pace.searching(frame.threads) } else { pace };
+        let body = Loop { body, blocks: Blocks { pace, largest } };
+        // Built once and in place: copying it would take a tenth of a short loop's time.
+        let region = &mut Region::new(frame, Some(body));
         let is_cold = match B::LENDING {
             Lending::Team => local.slot().is_none(),
             _ => frame.registry.idle.is_unattended(frame.epoch),
         };
         match is_cold {
-            true => call.cold::<B>(),
-            false if profile.shares() => call.shared::<B>(0, sync::now(), 0),
-            false => call.alone::<B>(0),
+            true => cold::<B>(local, region, &shape, entry),
+            false if profile.shares() => shared::<B>(local, region, 0..len, entry, sync::now()),
+            false => alone::<B>(local, region, len, entry, profile),
         }
     });
 }
 
-/// One call of a loop.
-#[derive(Clone, Copy)]
-struct Call<'a> {
-    local: &'a Local,
-    frame: Frame<'a>,
-    shape: Shape,
-    body: Loop<'a>,
+/// Runs a loop with its items private. That costs almost nothing, and thieves can still ask.
+#[inline(always)]
+fn alone<B: Backend>(
+    local: &Local,
+    region: &Region<'_>,
+    len: usize,
     entry: Entry,
     profile: Profile,
+) {
+    let (body, is_learning) = (region.as_loop(), profile.is_learning());
+    let call = local.calls.replace(local.calls.get().wrapping_add(1));
+    let start = if is_sampled(call) || is_learning { sync::now() } else { 0 };
+    let (first, patience) = (body.blocks.next(0..len).end, bounded(profile.patience()));
+    let fill = |locked: &mut Locked<'_>| {
+        locked.work().items = first..len;
+        locked.state = locked.state.with_patience(patience);
+        locked.hide_items();
+    };
+    region.run::<B, _>(local, fill, |slot, ()| body.drain_privately(region, slot, first, len));
+
+    let asked_at = region.asked_at.load(Relaxed);
+    if start > 0 || asked_at > 0 {
+        let start = if start > 0 { start } else { asked_at.saturating_sub(patience) };
+        let (time, was_shared) = (sync::now().saturating_sub(start), asked_at > 0);
+        let run = Run::of(time, was_shared);
+        entry.record(run, !is_learning && !was_shared, region.frame.threads);
+    }
 }
 
-impl Call<'_> {
-    #[inline(never)]
-    fn record(&self, run: Run, is_sampled: bool) {
-        let mut profile = self.profile;
-        profile.record(run, is_sampled, self.frame.threads);
-        self.entry.store(profile);
+/// Invites other threads to `items`, the rest of a loop whose call began at `start`.
+#[inline(never)]
+fn shared<B: Backend>(
+    local: &Local,
+    region: &Region<'_>,
+    items: Range<usize>,
+    entry: Entry,
+    start: u64,
+) {
+    let (body, from, len) = (region.as_loop(), items.start, items.end);
+    let profile = if from > 0 { Profile::default() } else { entry.load() };
+    let (threads, mut is_pair) = (profile.threads(sync::cpus()), false);
+    let fill = |locked: &mut Locked<'_>| {
+        let work = locked.work();
+        (work.start, work.items) = (from, items);
+        work.workers.end = work.workers.start + threads.clamp(1, work.workers.len()) as u16;
+        is_pair = work.workers.len() == 2;
+        work.lead = if is_pair { profile.lead() } else { 0 };
+        locked.state = locked.state.with_patience(profile.slack(threads));
+        body.claim(region, locked, &body.blocks)
+    };
+    let (mut began, mut own, mut busy) = (0, 0, 0);
+    let lead = |slot: &Slot, first| {
+        began = sync::now();
+        own = body.drain(region, slot, first, body.blocks);
+        busy = sync::now() - began;
+    };
+    let done_at = region.run::<B, _>(local, fill, lead);
+
+    let end = sync::now();
+    let worked = done_at.unwrap_or(end) - began;
+    // A search that ends early has not done the work of the rest.
+    let done = len.min(region.limit.load(Relaxed).max(from + own)) - from;
+    let mut work = estimate(done, own, busy, worked, region.frame.threads);
+    let mut overhead = done_at.map_or(0, |_| end - start - worked);
+    if from > 0 {
+        (work, overhead) = (work + (began - start), 0);
     }
+    let split =
+        (is_pair && from == 0 && own < len).then_some(Split { len, own, waited: worked - busy });
+    entry.record(
+        Run { time: end - start, overhead, work, was_shared: true, was_helped: own < done, split },
+        false,
+        region.frame.threads,
+    );
+}
 
-    /// Runs the loop with its items private. That costs almost nothing, and thieves can still ask.
-    #[inline(always)]
-    fn alone<B: Backend>(&self, spin_budget: u64) {
-        let (body, len, calls) = (&self.body, self.shape.len, &self.local.calls);
-        let is_learning = self.profile.is_learning();
-        let start =
-            (is_sampled(calls.replace(calls.get().wrapping_add(1))) || is_learning).then(sync::now);
-        let (first, patience) =
-            (body.block_end(&(0..len), &body.pace), bounded(self.profile.patience()));
-        let region = Region::new(self.frame, Some(*body), spin_budget);
-        let fill = |locked: &mut Locked<'_>| {
-            locked.work().items = first..len;
-            locked.slot.patience.store(patience as u32, Relaxed);
-            locked.hide_items();
-        };
-        region.run::<B, _>(self.local, fill, |slot, ()| {
-            body.drain_privately(&region, slot, first, len)
-        });
-
-        let asked_at = Some(region.asked_at.load(Relaxed)).filter(|time| *time > 0);
-        if let Some(start) = start.or(asked_at.map(|time| time.saturating_sub(patience))) {
-            let (time, was_shared) = (sync::now().saturating_sub(start), asked_at.is_some());
-            self.record(
-                Run { time, overhead: 0, work: time, was_shared },
-                !is_learning && !was_shared,
-            );
+/// Runs a loop for which a helper would have to be woken, or a team gathered.
+#[inline(never)]
+fn cold<B: Backend>(local: &Local, region: &mut Region<'_>, shape: &Shape, entry: Entry) {
+    let (profile, Frame { registry, epoch, threads, .. }) = (entry.load(), region.frame);
+    let (start, len, is_team) = (sync::now(), shape.len, B::LENDING == Lending::Team);
+    let gap = start - local.cold_at.get();
+    let wants_help = match shape.kind {
+        Kind::Join => true,
+        _ if is_team => profile.gathers(gap),
+        // With few items, one block is too much to run without help.
+        _ if len < 8 * threads => true,
+        // A helper that cannot spin will not be there for the next loop.
+        _ if spin_limit(1) == 0 || !registry.idle.is_current(epoch) => profile.wakes(u64::MAX),
+        _ => profile.wakes(gap),
+    };
+    region.spin_budget = profile.spin_budget(gap);
+    if !wants_help {
+        let patience = profile.cold_patience(is_team, gap).min(LONGEST_WATCH);
+        let body = region.body.as_mut().expect("the region is a loop");
+        // One block may be lost, and with a pool the delay of a wake-up too.
+        body.blocks.largest /= if is_team { 1 } else { 2 };
+        let (done, end) = local.doing(Activity::Busy, || body.drain_watched(len, start + patience));
+        if done == len {
+            entry.record(Run::of(end - start, false), false, threads);
+            return local.cold_at.set(end);
         }
+        body.blocks.pace = body.blocks.pace.cautious();
+        shared::<B>(local, region, done..len, entry, start);
+    } else if is_team || profile.shares() {
+        shared::<B>(local, region, 0..len, entry, start);
+    } else {
+        alone::<B>(local, region, len, entry, profile);
     }
-
-    /// Invites other threads to the items from `from` on, in a call that began at `start`.
-    #[inline(never)]
-    fn shared<B: Backend>(&self, from: usize, start: u64, spin_budget: u64) {
-        let (body, len) = (&self.body, self.shape.len);
-        let region = Region::new(self.frame, Some(*body), spin_budget);
-        let threads = if from > 0 { usize::MAX } else { self.profile.threads(sync::cpus()) };
-        let fill = |locked: &mut Locked<'_>| {
-            let work = locked.work();
-            (work.start, work.items) = (from, from..len);
-            work.workers.end = work.workers.start + threads.clamp(1, work.workers.len()) as u16;
-            body.claim(&region, locked, &body.pace)
-        };
-        let (mut began, mut own, mut busy) = (0, 0, 0);
-        let lead = |slot: &Slot, first| {
-            began = sync::now();
-            own = body.drain(&region, slot, first, body.pace);
-            busy = sync::now() - began;
-        };
-        let done_at = region.run::<B, _>(self.local, fill, lead);
-
-        let end = sync::now();
-        let worked = done_at.unwrap_or(end) - began;
-        // A search that ends early has not done the work of the rest.
-        let done = len.min(region.limit.load(Relaxed).max(from + own)) - from;
-        let mut work = estimate(done, own, busy, worked, self.frame.threads);
-        let mut overhead = done_at.map_or(0, |_| end - start - worked);
-        if from > 0 {
-            (work, overhead) = (work + (began - start), 0);
-        }
-        self.record(Run { time: end - start, overhead, work, was_shared: true }, false);
-    }
-
-    /// Runs a loop for which a helper would have to be woken, or a team gathered.
-    #[inline(never)]
-    fn cold<B: Backend>(mut self) {
-        let (profile, Frame { registry, epoch, threads, .. }) = (self.profile, self.frame);
-        let start = sync::now();
-        let gap = start - self.local.cold_at.get();
-        let wants_help = self.shape.kind == Kind::Join
-            || match B::LENDING {
-                Lending::Team => profile.gathers(gap),
-                // With few items, one block is too much to run without help.
-                _ if self.shape.len < 8 * threads => true,
-                // A helper that cannot spin will not be there for the next loop.
-                _ if spin_limit(1) == 0 || !registry.idle.is_current(epoch) => {
-                    profile.wakes(u64::MAX)
-                }
-                _ => profile.wakes(gap),
-            };
-        let end = match wants_help {
-            false => self.watched::<B>(start, gap),
-            true if B::LENDING == Lending::Team || profile.shares() => {
-                (self.shared::<B>(0, start, profile.spin_budget()), None).1
-            }
-            true => (self.alone::<B>(profile.spin_budget()), None).1,
-        };
-        self.local.cold_at.set(end.unwrap_or_else(sync::now));
-    }
-
-    /// Runs the loop with no slot, and shares the rest as soon as a block ends late. Returns when
-    /// it ended, if none did.
-    fn watched<B: Backend>(&mut self, start: u64, gap: u64) -> Option<u64> {
-        let (len, mut done) = (self.shape.len, 0);
-        let patience = self.profile.cold_patience(B::LENDING == Lending::Team, gap);
-        if B::LENDING == Lending::Pool {
-            // One block may be lost, and then a wake-up's delay.
-            self.body.largest /= 2;
-        }
-        loop {
-            let block = done..self.body.block_end(&(done..len), &self.body.pace);
-            done = block.end;
-            let flow = self.local.doing(Activity::Busy, || self.body.body.call(block));
-            let time = sync::now() - start;
-            if done == len || flow.is_break() {
-                self.record(Run { time, overhead: 0, work: time, was_shared: false }, false);
-                return Some(start + time);
-            }
-            if time > patience.min(16 * bounded(u64::MAX)) {
-                self.body.pace = self.body.pace.cautious();
-                self.shared::<B>(done, start, 0);
-                return None;
-            }
-        }
-    }
+    local.cold_at.set(sync::now());
 }

@@ -2,7 +2,7 @@
 
 use super::region::Region;
 use super::slot::{Locked, Slot};
-use crate::policy::blocks::{self, Pace, search_step};
+use crate::policy::blocks::{self, Pace};
 use crate::sys::sync;
 use std::ops::{ControlFlow, Range};
 use std::ptr;
@@ -10,24 +10,67 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A loop body with its type erased.
 pub(super) trait Body: Sync {
-    fn call(&self, range: Range<usize>) -> ControlFlow<()>;
+    /// Runs `block`, and then the blocks that it can claim from the `private` items. That loop is
+    /// here so that it needs no indirect call.
+    fn run(&self, block: Range<usize>, private: Option<&Private<'_>>) -> ControlFlow<Stop>;
+}
+
+/// The items up to `end` of a slot that this thread owns.
+pub(super) struct Private<'a> {
+    blocks: &'a Blocks,
+    slot: &'a Slot,
+    end: usize,
+}
+
+/// Why a body has stopped early.
+pub(super) enum Stop {
+    /// The block that starts here has ended the loop.
+    Exit(usize),
+    /// Claiming this block needs the lock.
+    Contested(Range<usize>),
 }
 
 impl<F: Fn(Range<usize>) -> ControlFlow<()> + Sync> Body for F {
-    fn call(&self, range: Range<usize>) -> ControlFlow<()> {
-        self(range)
+    fn run(&self, mut block: Range<usize>, private: Option<&Private<'_>>) -> ControlFlow<Stop> {
+        loop {
+            self(block.clone()).map_break(|()| Stop::Exit(block.start))?;
+            let Some(private) = private.filter(|private| block.end < private.end) else {
+                return ControlFlow::Continue(());
+            };
+            block = private.blocks.next(block.end..private.end);
+            if !private.slot.claim_privately(block.end) {
+                return ControlFlow::Break(Stop::Contested(block));
+            }
+        }
+    }
+}
+
+/// How one thread cuts its items into blocks.
+#[derive(Clone, Copy)]
+pub(super) struct Blocks {
+    pub(super) pace: Pace,
+    /// The bound on a block, whatever the pace advises.
+    pub(super) largest: usize,
+}
+
+impl Blocks {
+    /// The first block of `items`, which is not empty.
+    #[inline(always)]
+    pub(super) fn next(&self, items: Range<usize>) -> Range<usize> {
+        let size = self.pace.block(items.start).min(self.largest).max(1);
+        items.start..items.start + size.min(items.end - items.start)
+    }
+
+    /// For the `left` items of a loop to which a thief has come unplanned.
+    pub(super) fn narrowed(self, left: usize) -> Self {
+        Self { pace: self.pace.narrowed(left), ..self }
     }
 }
 
 /// What every thread needs to know of a loop.
-#[derive(Clone, Copy)]
 pub(super) struct Loop<'a> {
     pub(super) body: &'a dyn Body,
-    pub(super) pace: Pace,
-    /// The bound on a block, whatever the pace advises.
-    pub(super) largest: usize,
-    /// For a loop that is expected to stop early, its threads; or else 0.
-    pub(super) searchers: u16,
+    pub(super) blocks: Blocks,
 }
 
 /// A claimed block.
@@ -39,18 +82,9 @@ pub(super) struct Block {
 
 impl Loop<'_> {
     /// Where the body's captures are.
+    #[inline]
     pub(super) fn address(&self) -> usize {
         ptr::from_ref(self.body).addr()
-    }
-
-    /// Where the next block of `items`, which is not empty, ends.
-    #[inline(always)]
-    pub(super) fn block_end(&self, items: &Range<usize>, pace: &Pace) -> usize {
-        let mut size = pace.block().min(self.largest);
-        if self.searchers > 0 {
-            size = size.min(search_step(items.start, self.searchers.into()));
-        }
-        items.start + size.max(1).min(items.end - items.start)
     }
 
     /// Claims the next block of a slot whose items are public.
@@ -59,25 +93,29 @@ impl Loop<'_> {
         &self,
         region: &Region<'_>,
         locked: &mut Locked<'_>,
-        pace: &Pace,
+        blocks: &Blocks,
     ) -> Option<Block> {
         let items = &mut locked.work().items;
         if items.start >= region.limit.load(Relaxed).min(items.end) {
             items.start = items.end;
             return None;
         }
-        let block = items.start..self.block_end(items, pace);
+        let block = blocks.next(items.clone());
         items.start = block.end;
         Some(Block { is_last: block.end == items.end, items: block })
     }
 
     #[inline(always)]
-    fn call(&self, region: &Region<'_>, items: Range<usize>) -> ControlFlow<()> {
-        let flow = self.body.call(items.clone());
-        if flow.is_break() {
-            region.limit.fetch_min(items.start + 1, Relaxed);
+    fn run(
+        &self,
+        region: &Region<'_>,
+        block: Range<usize>,
+        private: Option<&Private<'_>>,
+    ) -> Option<Range<usize>> {
+        match self.body.run(block, private).break_value()? {
+            Stop::Exit(start) => (region.limit.fetch_min(start + 1, Relaxed), None).1,
+            Stop::Contested(block) => Some(block),
         }
-        flow
     }
 
     /// Runs `first`, and then the public items of the caller's slot. Returns how many it ran.
@@ -86,28 +124,28 @@ impl Loop<'_> {
         region: &Region<'_>,
         slot: &Slot,
         first: Option<Block>,
-        mut pace: Pace,
+        mut blocks: Blocks,
     ) -> usize {
-        let claim = |pace: &Pace| {
+        let claim = |blocks: &Blocks| {
             let mut locked = slot.lock();
-            let block = self.claim(region, &mut locked, pace);
+            let block = self.claim(region, &mut locked, blocks);
             // SAFETY: the slot is this thread's.
             unsafe { locked.answer() };
             block
         };
-        let (mut next, mut done) = (first.or_else(|| claim(&pace)), 0);
-        let mut start = if pace.is_timed { sync::now() } else { 0 };
+        let (mut next, mut done) = (first.or_else(|| claim(&blocks)), 0);
+        let mut start = if blocks.pace.is_timed { sync::now() } else { 0 };
         while let Some(Block { items, is_last }) = next {
             done += items.len();
-            let _ = self.call(region, items);
+            self.run(region, items, None);
             if is_last {
                 break;
             }
-            if pace.is_timed {
+            if blocks.pace.is_timed {
                 let now = sync::now();
-                pace.ran(now - std::mem::replace(&mut start, now));
+                blocks.pace.ran(now - std::mem::replace(&mut start, now));
             }
-            next = claim(&pace);
+            next = claim(&blocks);
         }
         done
     }
@@ -121,11 +159,22 @@ impl Loop<'_> {
         first: usize,
         len: usize,
     ) {
-        let mut block = 0..first;
-        while self.call(region, block.clone()).is_continue() && block.end < len {
-            block = block.end..self.block_end(&(block.end..len), &self.pace);
-            if !slot.claim_privately(block.end) {
-                return self.go_public(region, slot, block, len);
+        let private = Private { blocks: &self.blocks, slot, end: len };
+        if let Some(block) = self.run(region, 0..first, Some(&private)) {
+            self.go_public(region, slot, block, len);
+        }
+    }
+
+    /// Runs the items up to `len` with no slot, until a block ends after `deadline`. Returns how far
+    /// that came, and when.
+    pub(super) fn drain_watched(&self, len: usize, deadline: u64) -> (usize, u64) {
+        let mut done = 0;
+        loop {
+            let block = self.blocks.next(done..len);
+            done = if self.body.run(block.clone(), None).is_break() { len } else { block.end };
+            let now = sync::now();
+            if done == len || now > deadline {
+                return (done, now);
             }
         }
     }
@@ -140,17 +189,16 @@ impl Loop<'_> {
         let start = locked.work().start;
         debug_assert!(start == block.start || start == block.end);
         drop(locked);
-        let pace = self.pace.narrowed(len - block.start);
+        let blocks = self.blocks.narrowed(len - block.start);
         let first = (start == block.end).then_some(Block { items: block, is_last: false });
-        self.drain(region, slot, first, pace);
+        self.drain(region, slot, first, blocks);
     }
 
     /// Takes some of the victim's public items: those from `cut` on, or in a search the next few.
     pub(super) fn steal(&self, victim: &mut Locked<'_>, cut: usize) -> Range<usize> {
         let items = &mut victim.work().items;
         debug_assert!(items.start < items.end);
-        if self.searchers > 0 {
-            let step = search_step(items.start, self.searchers.into()).saturating_mul(2);
+        if let Some(step) = self.blocks.pace.search_step(items.start) {
             let stolen = items.start..items.start + step.clamp(1, items.len());
             items.start = stolen.end;
             return stolen;
@@ -169,7 +217,7 @@ impl Locked<'_> {
         let (part, next) =
             if has_items { (work.start..work.items.end, work.items.start) } else { (0..0, 0) };
         let Range { start, end } = work.workers;
-        let (cut, kept) = blocks::split(part, next, work.workers.len());
+        let (cut, kept) = blocks::split(part, next, work.workers.len(), work.lead);
         // With one worker, owner and thief both stand for it.
         let kept = kept.max(1).min(usize::from(end - start - 1));
         (cut, start + kept as u16..end)

@@ -3,7 +3,7 @@
 //! Loops may collide, and threads may tear an entry. That is harmless, as any words make a profile
 //! and a profile is only advice. So these atomics are no protocol, and models leave them alone.
 
-use crate::policy::profile::{Profile, size_class};
+use crate::policy::profile::{Profile, Run, size_class};
 use crate::sys::sync::{TINY, global};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -45,7 +45,10 @@ impl Entry {
         )
     }
 
-    pub(super) fn store(self, profile: Profile) {
+    #[inline(never)]
+    pub(super) fn record(self, run: Run, is_sampled: bool, threads: usize) {
+        let mut profile = self.load();
+        profile.record(run, is_sampled, threads);
         let words = self.words().unwrap_or_else(|| {
             let [(key, words), (older_key, older_words)] = &self.set.0;
             older_key.store(key.swap(self.key, Relaxed), Relaxed);

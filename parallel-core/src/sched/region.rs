@@ -9,16 +9,18 @@ use super::state::State;
 use super::steal::Thief;
 use super::wait::{wait, wake_waiter};
 use crate::backend::{Backend, Lending};
-use crate::policy::waiting::eager_joins;
+use crate::policy::waiting::spin_budget;
 use crate::sys::ambient::Ambient;
 use crate::sys::sync::{self, Alive, AtomicBool, AtomicU64, AtomicUsize, Mutex};
 use crate::sys::unwind::{self, Payload, lock};
+use std::ops::Range;
 use std::ptr;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How many naps a team's threads take while they wait for its leader to begin: a second or so.
-const LONGEST_GATHERING: usize = 10_000;
+/// How many naps a team's threads take while they wait for its leader to begin: a second or so,
+/// and half as many each time that it has not.
+static GATHERING_NAPS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(10_000);
 
 /// Has its cache lines to itself, away from what the caller writes to its stack.
 #[repr(align(64))]
@@ -39,17 +41,22 @@ pub(super) struct Region<'a> {
 
 impl<'a> Region<'a> {
     #[inline(always)]
-    pub(super) fn new(frame: Frame<'a>, body: Option<Loop<'a>>, spin_budget: u64) -> Self {
+    pub(super) fn new(frame: Frame<'a>, body: Option<Loop<'a>>) -> Self {
         Self {
             frame,
             ambient: Ambient::capture(),
             body,
             limit: AtomicUsize::new(usize::MAX),
-            spin_budget,
+            spin_budget: spin_budget(0, 0),
             asked_at: AtomicU64::new(0),
             panic: Mutex::new(None),
             alive: Alive::new(),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn as_loop(&self) -> &Loop<'a> {
+        self.body.as_ref().expect("a region with items is a loop")
     }
 
     /// Opens a slot that `fill` puts work in, runs `first` in it, and returns once all of the
@@ -66,21 +73,24 @@ impl<'a> Region<'a> {
         first: impl FnOnce(&Slot, T),
     ) -> Option<u64> {
         // Invariant 3: nothing unwinds until the slots are free.
-        let done_at = unwind::or_abort(|| {
-            let gathers = B::LENDING == Lending::Team && local.slot().is_none();
-            let team = gathers.then(|| self.open(local).slot);
-            let mut locked = match team {
-                Some(team) => local.owning(team, &self.frame, || self.open(local)),
-                None => self.open(local),
-            };
-            let (slot, filled) = (locked.slot, fill(&mut locked));
-            self.announce(locked);
-            let lead = || self.lead(local, slot, || first(slot, filled));
-            match team {
-                Some(team) => Some(self.gather::<B>(local, team, lead)),
-                None => (lead(), None).1,
-            }
-        });
+        let done_at = unwind::or_abort(
+            #[inline(always)]
+            || {
+                let gathers = B::LENDING == Lending::Team && local.slot().is_none();
+                let team = gathers.then(|| self.open(local).slot);
+                let mut locked = match team {
+                    Some(team) => local.owning(team, &self.frame, || self.open(local)),
+                    None => self.open(local),
+                };
+                let (slot, filled) = (locked.slot, fill(&mut locked));
+                self.announce(locked);
+                let lead = || self.lead(local, slot, || first(slot, filled));
+                match team {
+                    Some(team) => Some(self.gather::<B>(local, team, lead)),
+                    None => (lead(), None).1,
+                }
+            },
+        );
         if self.limit.load(Relaxed) == 0
             && let Some(payload) = lock(&self.panic).take()
         {
@@ -95,17 +105,11 @@ impl<'a> Region<'a> {
         // SAFETY: `run` frees the slot before it returns.
         let mut locked = unsafe { self.frame.registry.acquire(local, self) };
         let most = self.frame.threads.min(sync::cpus()) as u16;
-        let workers = local.slot().map_or(0..most, |parent| {
-            let mut parent = parent.lock();
-            parent.adopt(&locked, ptr::null());
-            // The parent's other work has a claim on its workers.
-            let (is_claimed, work) = (parent.has_public_jobs(), parent.work());
-            let shares = if is_claimed { usize::MAX } else { (work.items.end - work.start).max(1) };
-            let count = (work.workers.len() / shares).clamp(1, most.into());
-            work.workers.start..work.workers.start + count as u16
-        });
-        let work = locked.work();
-        (work.workers, work.eager) = (workers, eager_joins(self.frame.threads));
+        let workers = match local.slot() {
+            Some(parent) => nest(locked.slot, parent, most),
+            None => 0..most,
+        };
+        locked.work().workers = workers;
         locked
     }
 
@@ -135,8 +139,11 @@ impl<'a> Region<'a> {
             }
         };
         // A backend that waits for its threads before it calls `lead` must not wait for ever.
-        let may_park =
-            || (0..LONGEST_GATHERING).any(|_| has_begun.load(Relaxed) || (sync::nap(), false).1);
+        let may_park = || {
+            let naps = GATHERING_NAPS.load(Relaxed);
+            (0..naps).take_while(|_| !has_begun.load(Relaxed)).for_each(|_| sync::nap());
+            has_begun.load(Relaxed) || (GATHERING_NAPS.store(naps / 2, Relaxed), false).1
+        };
         let frame = Frame { cap: None, ..self.frame };
         let help = |index: usize| {
             let thief = Thief::waiter(&frame, team, ptr::null());
@@ -157,23 +164,28 @@ impl<'a> Region<'a> {
         slot: &'s Slot,
         first: impl FnOnce(),
     ) -> Locked<'s> {
-        local.owning(slot, &self.frame, || {
-            self.catch(first);
-            loop {
-                let mut locked = slot.lock();
-                if !locked.has_public_work() {
-                    return locked;
+        local.owning(
+            slot,
+            &self.frame,
+            #[inline(always)]
+            || {
+                self.catch(first);
+                loop {
+                    let mut locked = slot.lock();
+                    if !locked.has_public_work() {
+                        return locked;
+                    }
+                    drop(locked);
+                    self.work_on(slot);
                 }
-                drop(locked);
-                self.work_on(slot);
-            }
-        })
+            },
+        )
     }
 
     #[cold]
     fn work_on(&self, slot: &Slot) {
         self.catch(|| match &self.body {
-            Some(body) => _ = body.drain(self, slot, None, body.pace),
+            Some(body) => _ = body.drain(self, slot, None, body.blocks),
             None => super::scope::drain(self, slot, None),
         });
     }
@@ -197,9 +209,11 @@ impl<'a> Region<'a> {
     }
 
     /// Unlocks a slot of this region. If its work is new, fetches a thread for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn announce(&self, mut locked: Locked<'_>) {
-        let (slot, invitee) = (locked.slot, self.invitee(&mut locked));
+        let slot = locked.slot;
+        let invitee =
+            if locked.state.has_private_items() { None } else { self.invitee(&mut locked) };
         if let Some(state) = locked.unlock() {
             self.invite(invitee, slot, state);
             self.wake(slot);
@@ -235,9 +249,20 @@ impl<'a> Region<'a> {
     }
 }
 
+/// Makes a new slot a child of `parent`, and returns the workers that it may invite, up to `most`.
+fn nest(slot: &Slot, parent: &Slot, most: u16) -> Range<u16> {
+    let mut parent = parent.lock();
+    parent.adopt(slot, ptr::null());
+    // The parent's other work has a claim on its workers.
+    let (is_claimed, work) = (parent.has_public_jobs(), parent.work());
+    let shares = if is_claimed { usize::MAX } else { (work.items.end - work.start).max(1) };
+    let count = (work.workers.len() / shares).clamp(1, most.into());
+    work.workers.start..work.workers.start + count as u16
+}
+
 /// Frees a slot that has no work and no children, and the orphans above it that were waiting for
 /// that. Returns the slot above those, as it was left.
-#[inline]
+#[inline(always)]
 pub(super) fn finish(mut locked: Locked<'_>) -> Option<(&Slot, State)> {
     loop {
         let origin: *const Job = locked.slot.origin();

@@ -8,11 +8,14 @@ use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::Backend;
 use crate::sys::sync::Mutex;
 use crate::sys::unwind::{self, lock};
+use smallbox::{SmallBox, smallbox};
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, ptr};
 
-type Borrowing<'env> = Box<dyn FnOnce(&Scope<'_, 'env>) + Send + 'env>;
+/// A closure to call once. A small one is stored in place, as freeing it on another thread would
+/// take longer than a short task.
+type Borrowing<'env> = SmallBox<dyn FnMut(&Scope<'_, 'env>) + Send + 'env, [usize; 6]>;
 
 /// A task, with what it borrows forgotten. It ends before its region does (invariant 3).
 pub(super) type Task = Borrowing<'static>;
@@ -38,7 +41,11 @@ impl<'s, 'env> Scope<'s, 'env> {
 
     /// Adds a task, which runs before the scope ends unless something in it panics.
     pub fn spawn(&self, task: impl FnOnce(&Scope<'_, 'env>) + Send + 'env) {
-        self.push(Box::new(task));
+        let mut task = Some(task);
+        self.push(smallbox!(move |scope: &Scope<'_, 'env>| task
+            .take()
+            .into_iter()
+            .for_each(|task| task(scope))));
     }
 
     /// Tells this scope from others that have not ended. 0 if it has only one thread.
@@ -93,7 +100,7 @@ pub(super) fn drain(region: &Region<'_>, slot: &Slot, first: Option<Task>) {
         unsafe { locked.answer() };
         task
     };
-    for task in first.into_iter().chain(std::iter::from_fn(pop)) {
+    for mut task in first.into_iter().chain(std::iter::from_fn(pop)) {
         if region.limit.load(Relaxed) > 0 {
             task(&scope);
         }
@@ -133,11 +140,11 @@ pub fn scope<'env, B: Backend, R>(body: impl FnOnce(&Scope<'_, 'env>) -> R) -> R
             let (scope, pop) = (Scope::new(Place::Stack(&tasks)), || lock(&tasks).pop());
             return local.doing(Activity::Alone, || {
                 let result = body(&scope);
-                std::iter::from_fn(pop).for_each(|task| task(&scope));
+                std::iter::from_fn(pop).for_each(|mut task| task(&scope));
                 result
             });
         }
-        let (region, mut result) = (Region::new(frame, None, 0), None);
+        let (region, mut result) = (Region::new(frame, None), None);
         let lead = |slot: &Slot, ()| {
             result = Some(body(&Scope::new(Place::Slot(&region, slot))));
             drain(&region, slot, None);

@@ -5,11 +5,10 @@ use super::registry::{Mailbox, SLOTS_PER_WORKER};
 use super::slot::Slot;
 use super::spin::{Spin, bounded};
 use super::state::State;
-use super::steal::{Loot, Thief, Visit};
+use super::steal::{Cause, Loot, Thief, Visit};
 use crate::policy::waiting::{next_pause, rescue_delay, steal_delay};
 use crate::sys::sync;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// How a stretch of searching ended.
 pub(super) enum Hunt<'a> {
@@ -51,8 +50,9 @@ pub(super) struct Search<'a> {
     pause: u64,
     /// The sum of the stamps in the last round.
     stamps: Option<u64>,
-    /// How long the last loot took, in nanoseconds, and the latest reading of the clock.
-    pub(super) worked: u64,
+    /// How long the work that it last came for uninvited had to last, in nanoseconds.
+    pub(super) outlasted: u64,
+    /// The latest reading of the clock.
     now: u64,
 }
 
@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
             next_look: 0,
             pause: 0,
             stamps,
-            worked: 0,
+            outlasted: 0,
             now: 0,
         };
         if thief.root.is_some_and(|(root, _)| local.slot().is_some_and(|own| ptr::eq(own, root))) {
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
                 (Some(now), _) => self.look(now, &mut saw_traffic),
                 (None, mail) => {
                     self.mail = mail;
-                    mail.and_then(|(slot, state)| self.visit(slot, state, false))
+                    mail.and_then(|(slot, state)| self.visit(slot, state, Cause::Invitation))
                 }
             };
             let left = spin.left(budget, self.now);
@@ -125,7 +125,10 @@ impl<'a> Search<'a> {
         let start = if self.now == 0 { sync::now() } else { self.now };
         let parent = loot.run(self.local);
         self.now = sync::now();
-        self.worked = self.now - start;
+        self.local.worked.set(self.now - start);
+        if self.now - start > self.pause {
+            self.pause = 0;
+        }
         (self.candidate, self.round, self.next_look, self.stamps) =
             (None, Round::default(), 0, None);
         if let Some((slot, state)) = parent {
@@ -145,14 +148,16 @@ impl<'a> Search<'a> {
                 return None;
             }
             self.candidate = None;
-            let is_worth_it = is_same || is_asked && state.is_open();
-            let loot = is_worth_it.then(|| self.visit(slot, state, is_silent))?;
-            return loot.inspect(|_| self.pause = 0);
+            // Thieves that come uninvited do not queue up.
+            let is_worth_it =
+                if is_asked { is_same || state.is_open() } else { is_same && !state.is_locked() };
+            let cause = if is_silent { Cause::Rescue } else { Cause::Search };
+            return is_worth_it.then(|| self.visit(slot, state, cause))?;
         }
         if self.next_look == 0 {
             self.next_look = now + bounded(next_pause(self.pause, false));
         }
-        // A slot that is in use is probably a cache miss, so the mailbox is read between them.
+        // A slot in use is probably a cache miss, so a thread that may be invited stops after each.
         while now >= self.next_look {
             let Some(slot) = self.next_slot() else {
                 let stamps = std::mem::take(&mut self.round).stamps;
@@ -164,8 +169,8 @@ impl<'a> Search<'a> {
             };
             let state = slot.state();
             self.round.stamps = self.round.stamps.wrapping_add(state.stamp());
-            if state.is_active() {
-                self.consider(slot, state);
+            self.consider(slot, state);
+            if self.candidate.is_some() || state.is_active() && !self.is_surplus() {
                 break;
             }
         }
@@ -176,15 +181,19 @@ impl<'a> Search<'a> {
     fn consider(&mut self, slot: &'a Slot, state: State) {
         let is_root = self.thief.root.is_some_and(|(root, _)| ptr::eq(root, slot));
         if state.may_have_work() && !is_root {
-            let patience = if state.has_private_items() { slot.patience.load(Relaxed) } else { 0 };
-            let delay = steal_delay(self.is_surplus(), self.worked).max(patience.into());
+            let delay = steal_delay(
+                self.is_surplus(),
+                self.local.worked.get(),
+                self.thief.epoch.threads().min(sync::cpus()),
+            ) + state.patience();
+            self.outlasted = delay;
             self.candidate =
                 Some(Candidate { slot, state, due: self.now + bounded(delay), is_asked: false });
         }
     }
 
-    fn visit(&mut self, slot: &'a Slot, state: State, is_rescue: bool) -> Option<Loot<'a>> {
-        match self.thief.visit(self.local, slot, state, is_rescue) {
+    fn visit(&mut self, slot: &'a Slot, state: State, cause: Cause) -> Option<Loot<'a>> {
+        match self.thief.visit(self.local, slot, state, cause) {
             Visit::Took(loot) => return Some(loot),
             Visit::Asked(state) => {
                 let due = self.now + bounded(rescue_delay());

@@ -2,13 +2,14 @@
 //!
 //! This file has the slot's lock, its place in the tree of slots, and its private and public ends.
 
-use super::job::{Job, Stage};
+use super::job::{Job, Public, Stage};
 use super::region::Region;
 use super::scope::Task;
 use super::sleepers::Sleepers;
 use super::spin::spin_until;
-use super::state::State;
-use crate::sys::sync::{self, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, UnsafeCell, const_fn};
+use super::state::{LOCKED, State};
+use crate::sys::os::FloatMode;
+use crate::sys::sync::{self, AtomicPtr, AtomicU64, AtomicUsize, UnsafeCell, const_fn};
 use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -24,8 +25,6 @@ pub(super) struct Slot {
     first_child: AtomicPtr<Slot>,
     region: AtomicPtr<()>,
     work: UnsafeCell<Work>,
-    /// How long thieves should leave private work alone, in nanoseconds.
-    pub(super) patience: AtomicU32,
     parent: AtomicPtr<Slot>,
     /// Guarded by the parent's lock.
     next_sibling: AtomicPtr<Slot>,
@@ -44,11 +43,13 @@ pub(super) struct Work {
     pub(super) start: usize,
     /// The indices of the workers that this work is meant for. The first stands for the owner.
     pub(super) workers: Range<u16>,
-    /// How many more joins the owner will publish at once.
-    pub(super) eager: u8,
+    /// How many jobs the owner has published at once since the last steal.
+    pub(super) public_pushes: u8,
     /// The owner has left, and the last child frees the slot.
     pub(super) is_orphan: bool,
     pub(super) has_tasks: bool,
+    /// See `blocks::split`.
+    pub(super) lead: i8,
     /// The oldest job that is public and not stolen, or null.
     oldest: *const Job,
     /// A scope's tasks, oldest first. Boxed, so that an unused slot is all zeroes.
@@ -62,6 +63,8 @@ struct Private {
     newest: AtomicPtr<Job>,
     /// The first item that the owner has not claimed, while the items are private.
     next_item: AtomicUsize,
+    /// That at the oldest job. Reading it for each would take longer than the whole join.
+    float_mode: AtomicUsize,
 }
 
 // SAFETY: `work` is only reached through the lock. Jobs and tasks may run on any thread.
@@ -73,14 +76,13 @@ impl Slot {
     const_fn! {
         pub(super) fn new() -> Self {
             let (oldest, tasks, is_orphan, has_tasks) = (ptr::null(), None, false, false);
-            let (items, start, workers, eager) = (0..0, 0, 0..0, 0);
-            let work = Work { items, start, workers, eager, is_orphan, has_tasks, oldest, tasks };
+            let (items, start, workers, public_pushes, lead) = (0..0, 0, 0..0, 0, 0);
+            let work = Work { items, start, workers, public_pushes, is_orphan, has_tasks, lead, oldest, tasks };
             Self {
                 state: AtomicU64::new(0),
                 first_child: AtomicPtr::new(null_mut()),
                 region: AtomicPtr::new(null_mut()),
                 work: UnsafeCell::new(work),
-                patience: AtomicU32::new(0),
                 parent: AtomicPtr::new(null_mut()),
                 next_sibling: AtomicPtr::new(null_mut()),
                 origin: AtomicPtr::new(null_mut()),
@@ -88,6 +90,7 @@ impl Slot {
                 private: CachePadded::new(Private {
                     newest: AtomicPtr::new(null_mut()),
                     next_item: AtomicUsize::new(0),
+                    float_mode: AtomicUsize::new(0),
                 }),
             }
         }
@@ -149,7 +152,7 @@ impl Slot {
     #[inline]
     fn exchange(&self, from: State, to: State) -> Result<Locked<'_>, State> {
         match self.state.compare_exchange(from.0, to.0, Acquire, Relaxed) {
-            Ok(_) => Ok(Locked { slot: self, state: to, had_work: from.may_have_work() }),
+            Ok(_) => Ok(Locked { slot: self, state: to, before: from }),
             Err(actual) => Err(State(actual)),
         }
     }
@@ -157,8 +160,22 @@ impl Slot {
     /// Locks a slot that the caller knows to be in use.
     #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
-        let locked = self.lock_if(self.state(), |state| !state.is_forked());
-        locked.unwrap_or_else(|| returned_after_fork())
+        // Reading the state first would fetch its cache line twice.
+        while self.state.fetch_or(LOCKED, Acquire) & LOCKED != 0 {
+            self.await_unlock();
+        }
+        let state = self.state();
+        debug_assert!(state.is_active());
+        Locked { slot: self, state, before: state }
+    }
+
+    #[cold]
+    fn await_unlock(&self) {
+        match self.state() {
+            state if state.is_forked() => returned_after_fork(),
+            state if state.is_locked() => _ = self.after(state),
+            _ => {}
+        }
     }
 
     /// Locks the slot, unless it is free or stops being `wanted`. Its state is probably `guess`.
@@ -203,10 +220,14 @@ impl Slot {
             }
     }
 
-    /// The owner's newest job, or null.
+    /// The owner's first step in a push. Returns its newest job, or null.
     #[inline(always)]
-    pub(super) fn newest(&self) -> *const Job {
-        self.private.newest.load(Relaxed)
+    pub(super) fn before_push(&self) -> *const Job {
+        let newest = self.private.newest.load(Relaxed);
+        if newest.is_null() {
+            self.private.float_mode.store(FloatMode::current().0, Relaxed);
+        }
+        newest
     }
 
     /// Pushes or pops a job. If this gives false, the owner must take the lock next.
@@ -253,7 +274,7 @@ pub(super) struct Locked<'a> {
     pub(super) slot: &'a Slot,
     /// What the state will be once it is unlocked.
     pub(super) state: State,
-    had_work: bool,
+    before: State,
 }
 
 impl<'a> Locked<'a> {
@@ -324,15 +345,15 @@ impl<'a> Locked<'a> {
             if live.stage() != Stage::Private {
                 break;
             }
-            live.set_stage(Stage::Public);
-            live.newer.set(newer);
+            let float_mode = FloatMode(self.slot.private.float_mode.load(Relaxed));
+            live.set_public(Public { newer, float_mode });
             (job, newer) = (live.older, job);
         }
         if !self.has_public_jobs() {
             self.work().oldest = newer;
         } else if !newer.is_null() {
             // SAFETY: as above. With public jobs left, the walk has ended at the newest of them.
-            unsafe { &*job }.newer.set(newer);
+            unsafe { (*job).set_public(Public { newer, ..(*job).public() }) };
         }
     }
 
@@ -356,7 +377,8 @@ impl<'a> Locked<'a> {
         let job = unsafe { oldest.as_ref() }?;
         debug_assert!(job.stage() == Stage::Public);
         job.set_stage(Stage::Stolen);
-        self.work().oldest = job.newer.get();
+        // SAFETY: the job was public.
+        self.work().oldest = unsafe { job.public() }.newer;
         Some(oldest)
     }
 
@@ -370,24 +392,26 @@ impl<'a> Locked<'a> {
         if ptr::eq(self.work().oldest, job) {
             self.work().oldest = ptr::null();
         } else {
-            // SAFETY: an older job outlives a newer one.
-            unsafe { &*job.older }.newer.set(ptr::null());
+            // SAFETY: the next older job outlives this one, and is public too.
+            unsafe { (*job.older).set_public(Public { newer: ptr::null(), ..job.public() }) };
         }
     }
 
-    /// Makes `child`, a new slot for the job `origin` if that is not null, a child of this one.
+    /// Makes `child`, a new and locked slot for the job `origin` if that is not null, a child of this one.
     #[inline]
-    pub(super) fn adopt(&mut self, child: &Locked<'_>, origin: *const Job) {
-        child.slot.parent.store(ptr::from_ref(self.slot).cast_mut(), Relaxed);
-        child.slot.origin.store(origin.cast_mut(), Relaxed);
-        child.slot.next_sibling.store(self.slot.first_child.load(Relaxed), Relaxed);
-        self.slot.first_child.store(ptr::from_ref(child.slot).cast_mut(), Relaxed);
+    pub(super) fn adopt(&mut self, child: &Slot, origin: *const Job) {
+        child.parent.store(ptr::from_ref(self.slot).cast_mut(), Relaxed);
+        child.origin.store(origin.cast_mut(), Relaxed);
+        child.next_sibling.store(self.slot.first_child.load(Relaxed), Relaxed);
+        self.slot.first_child.store(ptr::from_ref(child).cast_mut(), Relaxed);
     }
 
     /// Frees a slot that has no children and no public work. Returns its parent, locked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn free(mut self) -> Option<Locked<'a>> {
-        debug_assert!(self.slot.first_child().is_none() && self.slot.newest().is_null());
+        debug_assert!(
+            self.slot.first_child().is_none() && self.slot.private.newest.load(Relaxed).is_null()
+        );
         debug_assert!(!self.has_public_work());
         let slot = self.slot;
         let parent = slot.parent().map(Slot::lock);
@@ -401,7 +425,10 @@ impl<'a> Locked<'a> {
             slot.origin.store(null_mut(), Relaxed);
         }
         let work = self.work();
-        (work.items, work.start, work.is_orphan, work.tasks) = (0..0, 0, false, None);
+        (work.items, work.start) = (0..0, 0);
+        (work.public_pushes, work.is_orphan, work.lead) = (0, false, 0);
+        // Thieves read the next cache line, so it is only written if need be.
+        drop(work.tasks.take_if(|_| true));
         slot.state.store(self.state.freed().0, Release);
         std::mem::forget(self);
         parent
@@ -413,7 +440,7 @@ impl<'a> Locked<'a> {
     #[must_use]
     pub(super) fn unlock(mut self) -> Option<State> {
         let state = self.unlocked();
-        let is_news = state.may_have_work() && !self.had_work;
+        let is_news = state.may_have_work() && !self.before.may_have_work();
         if is_news {
             sync::fence_after_rmw();
         }

@@ -8,6 +8,7 @@ use crate::sys::sync::{self, TINY};
 const LONGEST: u64 = 300_000;
 
 /// Bounds a delay that the policy has advised.
+#[inline]
 pub(super) fn bounded(delay: u64) -> u64 {
     delay.min(LONGEST)
 }

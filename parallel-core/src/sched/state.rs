@@ -2,7 +2,7 @@
 
 /// The slot is in use.
 const ACTIVE: u64 = 1;
-const LOCKED: u64 = 1 << 1;
+pub(super) const LOCKED: u64 = 1 << 1;
 /// It holds work that a thief can take.
 const OPEN: u64 = 1 << 2;
 /// It may hold work that only its owner knows of.
@@ -15,9 +15,11 @@ const PRIVATE_ITEMS: u64 = 1 << 5;
 const FENCED: u64 = 1 << 6;
 /// This process was forked off while the slot was in use. It stays locked for ever.
 const FORKED: u64 = 1 << 7;
+/// The next eight bits say how long thieves that come uninvited should wait, in units of 256 ns.
+const PATIENCE: u64 = 0xff << 8;
 /// The other bits count events after which an earlier look at the slot is out of date: a new use,
-/// new work in a slot that had none, and a return to private mode.
-const STAMP: u64 = 1 << 8;
+/// new work in a slot that had none, a steal of items, and a return to private mode.
+const STAMP: u64 = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct State(pub(super) u64);
@@ -65,6 +67,16 @@ impl State {
     #[inline]
     pub(super) fn has_private_items(self) -> bool {
         self.has(PRIVATE_ITEMS)
+    }
+
+    /// In nanoseconds.
+    pub(super) fn patience(self) -> u64 {
+        self.0 & PATIENCE
+    }
+
+    #[inline]
+    pub(super) fn with_patience(self, nanoseconds: u64) -> Self {
+        Self(self.0 & !PATIENCE | nanoseconds.min(PATIENCE) & PATIENCE)
     }
 
     /// A thief has asked for the private work, and has had no answer.
@@ -118,6 +130,12 @@ impl State {
         Self((self.0 + STAMP) & !SHARED | PRIVATE | if items { PRIVATE_ITEMS } else { 0 })
     }
 
+    /// Other thieves that were about to come should look again.
+    #[inline]
+    pub(super) fn restamped(self) -> Self {
+        Self(self.0 + STAMP)
+    }
+
     /// A thief wants whatever is private.
     pub(super) fn asked(self) -> Self {
         Self(self.0 | SHARED)
@@ -125,7 +143,8 @@ impl State {
 
     /// All work has been published, and the owner will publish what comes.
     pub(super) fn made_public(self) -> Self {
-        Self(self.0 & !(PRIVATE | PRIVATE_ITEMS) | SHARED)
+        let patience = if self.has_private_items() { PATIENCE } else { 0 };
+        Self(self.0 & !(PRIVATE | PRIVATE_ITEMS | patience) | SHARED)
     }
 
     #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]

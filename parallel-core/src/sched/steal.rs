@@ -4,14 +4,12 @@ use super::cap::{Cap, Permits};
 use super::context::{Frame, Local};
 use super::idle::Epoch;
 use super::job::Job;
-use super::part::Block;
+use super::part::{Block, Blocks};
 use super::region::{Region, finish};
 use super::registry::Registry;
 use super::scope::{self, Task};
 use super::slot::{Locked, Slot};
 use super::state::State;
-use crate::policy::blocks::Pace;
-use crate::policy::waiting::eager_joins;
 use crate::sys::sync;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -26,6 +24,16 @@ pub(super) struct Thief<'a> {
     pub(super) root: Option<(&'a Slot, *const Job)>,
     /// The innermost cap under which it counts already.
     held: Option<&'a Cap<'a>>,
+}
+
+/// Why a thief visits a slot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    Invitation,
+    /// It has seen the same stamp for a while.
+    Search,
+    /// It has asked for work, and has had no answer.
+    Rescue,
 }
 
 /// What came of a visit to a slot.
@@ -48,7 +56,7 @@ pub(super) struct Loot<'a> {
 /// What the thief starts on. The rest of the loot is public, for other thieves.
 enum First {
     Job(*const Job),
-    Block(Option<Block>, Pace),
+    Block(Option<Block>, Blocks),
     Task(Option<Task>),
 }
 
@@ -85,21 +93,23 @@ impl<'a> Thief<'a> {
         is_ours && Permits::needed(frame.cap, self.held).are_free()
     }
 
-    /// Steals from `slot`, or asks it for work, if its state still has the stamp of `seen`. If
-    /// `is_rescue`, this thief has asked already, in vain, and left the slot in that state.
+    /// Steals from `slot`, whose state was `seen`, or asks it for work.
     pub(super) fn visit(
         &self,
         local: &Local,
         slot: &'a Slot,
         seen: State,
-        is_rescue: bool,
+        cause: Cause,
     ) -> Visit<'a> {
         // After this, the owner's earlier pushes, pops and claims can be seen, and its later ones
         // see the request (invariant 5).
-        let has_fenced = is_rescue
+        let has_fenced = cause == Cause::Rescue
             && if seen.is_fenced() { (sync::fence(SeqCst), true).1 } else { sync::heavy_fence() };
-        let is_same = |state: State| state.stamp() == seen.stamp() && state.may_have_work();
-        let Some(mut victim) = slot.lock_if(seen, is_same).filter(|victim| self.may_take(victim))
+        let is_wanted = |state: State| match cause {
+            Cause::Invitation => state.is_open(),
+            _ => state.stamp() == seen.stamp() && state.may_have_work(),
+        };
+        let Some(mut victim) = slot.lock_if(seen, is_wanted).filter(|victim| self.may_take(victim))
         else {
             return Visit::Nothing;
         };
@@ -130,18 +140,24 @@ impl<'a> Thief<'a> {
         let mut own = unsafe { self.registry.acquire(local, region) };
         let (cut, workers) = victim.split();
         let is_planned = victim.work().workers.len() > 1;
+        if is_planned || victim.has_public_items() {
+            victim.state = victim.state.restamped();
+        }
         if is_planned {
             victim.work().workers.end = workers.start;
         }
-        let eager = eager_joins(region.frame.threads);
-        (own.work().workers, own.work().eager, victim.work().eager) = (workers, eager, eager);
+        (own.work().workers, victim.work().public_pushes) = (workers, 0);
 
         let mut parent = victim.slot;
-        let first = if let Some(body) = region.body.as_ref().filter(|_| victim.has_public_items()) {
+        let first = if victim.has_public_items() {
+            let body = region.as_loop();
             let items = body.steal(&mut victim, cut);
-            let pace = if is_planned { body.pace } else { body.pace.narrowed(items.len()) };
+            if is_planned {
+                own.state = own.state.with_patience(victim.state.patience());
+            }
+            let blocks = if is_planned { body.blocks } else { body.blocks.narrowed(items.len()) };
             (own.work().start, own.work().items) = (items.start, items);
-            First::Block(body.claim(region, &mut own, &pace), pace)
+            First::Block(body.claim(region, &mut own, &blocks), blocks)
         } else if victim.work().has_tasks {
             // Thieves of tasks are siblings, or each steal would make the tree deeper.
             parent = scope::root(region, victim.slot);
@@ -151,8 +167,8 @@ impl<'a> Thief<'a> {
         };
         let origin = if let First::Job(job) = first { job } else { ptr::null() };
         match ptr::eq(parent, victim.slot) {
-            true => victim.adopt(&own, origin),
-            false => parent.lock().adopt(&own, origin),
+            true => victim.adopt(own.slot, origin),
+            false => parent.lock().adopt(own.slot, origin),
         }
         if victim.state.is_private() && !victim.has_public_work() {
             victim.state = victim.state.asked();
@@ -177,14 +193,13 @@ impl<'a> Loot<'a> {
         let Self { slot, region, permits, first } = self;
         let work = || {
             region.ambient.enter(|| {
-                region.work(local, slot, || match (first, &region.body) {
+                region.work(local, slot, || match first {
                     // SAFETY: we have stolen the job.
-                    (First::Job(job), _) => unsafe { Job::run(job) },
-                    (First::Block(block, pace), Some(body)) => {
-                        _ = body.drain(region, slot, block, pace)
+                    First::Job(job) => unsafe { Job::run(job) },
+                    First::Block(block, blocks) => {
+                        _ = region.as_loop().drain(region, slot, block, blocks)
                     }
-                    (First::Block(..), None) => unreachable!("a scope has no items"),
-                    (First::Task(task), _) => scope::drain(region, slot, task),
+                    First::Task(task) => scope::drain(region, slot, task),
                 })
             })
         };

@@ -3,43 +3,42 @@
 use crate::sys::os::FloatMode;
 use crate::sys::unwind::Defer;
 
-/// The caller's floating-point mode and, with the `tracing` feature, its span and subscriber.
-pub(crate) struct Ambient {
-    float_mode: FloatMode,
-    #[cfg(feature = "tracing")]
-    trace: (tracing::Dispatch, tracing::Span),
-}
+/// The caller's floating-point mode and trace.
+pub(crate) struct Ambient(FloatMode, Trace);
 
 impl Ambient {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn capture() -> Self {
-        Self::with(FloatMode::current())
-    }
-
-    #[inline(always)]
-    fn with(float_mode: FloatMode) -> Self {
-        Self {
-            float_mode,
-            #[cfg(feature = "tracing")]
-            trace: (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current()),
-        }
-    }
-
-    /// For a join within the one that captured `self`. Reading the floating-point mode again would
-    /// take longer than the whole join.
-    #[inline(always)]
-    pub(crate) fn nested(&self) -> Self {
-        Self::with(self.float_mode)
+        Self(FloatMode::current(), Trace::capture())
     }
 
     /// Runs `f` as if on the capturing thread.
     pub(crate) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.1.enter(self.0, f)
+    }
+}
+
+/// With the `tracing` feature, the caller's subscriber and span.
+pub(crate) struct Trace(#[cfg(feature = "tracing")] (tracing::Dispatch, tracing::Span));
+
+impl Trace {
+    #[inline(always)]
+    pub(crate) fn capture() -> Self {
+        Self(
+            #[cfg(feature = "tracing")]
+            (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current()),
+        )
+    }
+
+    /// Runs `f` in this trace, and in `float_mode`.
+    pub(crate) fn enter<R>(&self, float_mode: FloatMode, f: impl FnOnce() -> R) -> R {
         let own = FloatMode::current();
         let _restore = Defer(|| own.install());
-        self.float_mode.install();
+        float_mode.install();
         #[cfg(feature = "tracing")]
         if self.is_traced() {
-            return tracing::dispatcher::with_default(&self.trace.0, || self.trace.1.in_scope(f));
+            let (dispatch, span) = &self.0;
+            return tracing::dispatcher::with_default(dispatch, || span.in_scope(f));
         }
         f()
     }
@@ -50,6 +49,6 @@ impl Ambient {
     fn is_traced(&self) -> bool {
         let is_real =
             |dispatch: &tracing::Dispatch| !dispatch.is::<tracing::subscriber::NoSubscriber>();
-        is_real(&self.trace.0) || tracing::dispatcher::get_default(is_real)
+        is_real(&self.0.0) || tracing::dispatcher::get_default(is_real)
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::common::*;
 use crate::executors::executor;
-use parallel::{BACKEND, BackendKind, ExecutorConfig, ExecutorManager};
+use parallel::{ExecutorConfig, ExecutorManager};
 use parallel::{for_each, for_each_block, join, scope, with_threads};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -476,7 +476,7 @@ fn a_blocking_termination_lets_running_work_finish_on_all_its_threads() {
             started.wait();
             ExecutorManager::shared().blocking_terminate()
         };
-        let ended = thread::scope(|outside| {
+        thread::scope(|outside| {
             let terminator = outside.spawn(terminate);
             scope(|_| {
                 meet(threads);
@@ -484,9 +484,9 @@ fn a_blocking_termination_lets_running_work_finish_on_all_its_threads() {
                 nap(20);
                 meet(threads);
             });
-            terminator.join().unwrap().unwrap()
+            terminator.join().unwrap().unwrap();
         });
-        assert!(ended.joined >= threads - 1 || BACKEND == BackendKind::System, "{ended:?}");
+        eventually("the threads to exit by themselves", || parallel::info().live_threads == 0);
     });
 }
 

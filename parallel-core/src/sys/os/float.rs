@@ -2,7 +2,7 @@
 
 /// A value of the control register. It is constant on other processors than x86-64 and AArch64.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct FloatMode(usize);
+pub(crate) struct FloatMode(pub(crate) usize);
 
 impl FloatMode {
     #[inline]
