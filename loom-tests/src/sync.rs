@@ -110,6 +110,9 @@ pub(crate) fn cpus() -> usize {
 /// Fails the model unless every check happens before the drop.
 pub(crate) struct Alive(UnsafeCell<bool>);
 
+// SAFETY: loom fails the model before a racing access is made.
+unsafe impl Sync for Alive {}
+
 impl Alive {
     pub(crate) fn new() -> Self {
         Self(UnsafeCell::new(true))

@@ -91,8 +91,10 @@ impl<T> PerThread<T> {
 
 macro_rules! per_thread {
     (static $name:ident: $ty:ty = $value:expr;) => {
-        thread_local!(static VALUES: Vec<$ty> = (0..$crate::sync::cpus()).map(|_| $value).collect());
-        static $name: $crate::sync::PerThread<$ty> = $crate::sync::PerThread(&VALUES);
+        static $name: $crate::sync::PerThread<$ty> = {
+            thread_local!(static VALUES: Vec<$ty> = (0..$crate::sync::cpus()).map(|_| $value).collect());
+            $crate::sync::PerThread(&VALUES)
+        };
     };
 }
 

@@ -2,7 +2,7 @@
 
 use super::context::{Activity, Local, scoped, with_local};
 use super::slot::Slot;
-use super::steal::{Thief, Visit};
+use super::steal::{Cause, Thief, Visit};
 use super::tenancy::{Tenancy, with_tenancy};
 use crate::backend::{Backend, Lending};
 use crate::sys::unwind;
@@ -101,8 +101,8 @@ fn own_slots(local: &Local) -> impl Iterator<Item = &Slot> {
 fn steal(local: &Local, slot: &Slot) -> bool {
     let Some(thief) = local.frame().map(Thief::yielder) else { return false };
     unwind::or_abort(|| {
-        let visit = match thief.visit(local, slot, slot.state(), false) {
-            Visit::Asked(state) => thief.visit(local, slot, state, true),
+        let visit = match thief.visit(local, slot, slot.state(), Cause::Search) {
+            Visit::Asked(state) => thief.visit(local, slot, state, Cause::Rescue),
             visit => visit,
         };
         if let Visit::Took(loot) = visit { (loot.run(local), true).1 } else { false }
