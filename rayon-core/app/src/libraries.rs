@@ -158,7 +158,12 @@ impl Drop for Tree {
 fn jwalk_tree(directories: usize) -> Run {
     let tree = Tree::new(directories).unwrap();
     Box::new(move |output| {
-        for entry in jwalk::WalkDir::new(tree.root()).sort(true).min_depth(1) {
+        let mut walk = jwalk::WalkDir::new(tree.root()).sort(true).min_depth(1);
+        // A pool's only thread cannot wait for a job, on rayon either.
+        if rayon::current_thread_index().is_some() && rayon::current_num_threads() == 1 {
+            walk = walk.parallelism(jwalk::Parallelism::Serial);
+        }
+        for entry in walk {
             output.record(entry.unwrap().file_name);
         }
     })
