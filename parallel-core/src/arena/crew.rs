@@ -11,8 +11,8 @@ use super::worker::Worker;
 use crate::backend::Helper;
 use crate::sched::Unparker;
 use crate::sys::fork;
-use crate::sys::sync::{AtomicBool, Mutex, MutexGuard};
-use crate::sys::unwind::lock;
+use crate::sys::sync::{self, AtomicBool, Mutex, MutexGuard};
+use crate::sys::unwind::lock_politely;
 use crate::threads::Spawner;
 use std::collections::VecDeque;
 use std::io;
@@ -132,7 +132,8 @@ impl Crew {
     }
 
     pub(super) fn lock(&self) -> Locked<'_> {
-        lock(&self.state)
+        // Backing off lets one thread get through a burst of jobs, where taking turns would slow both.
+        lock_politely(&self.state, 6, || (0..16).for_each(|_| sync::spin_loop()))
     }
 
     /// The lock, unless the crew is finished.

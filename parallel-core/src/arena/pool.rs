@@ -224,13 +224,19 @@ impl Pool {
     /// Calls `f` with the lock of the crew for work that comes from here. That is a worker's own,
     /// so that a termination waits for all that the jobs accepted before it give rise to.
     pub(super) fn with_crew<R>(self: &Arc<Self>, f: impl FnOnce(&Arc<Crew>, Locked<'_>) -> R) -> R {
-        let mut own = self.callers_crew();
-        loop {
-            let crew = own.take().unwrap_or_else(|| self.crew());
-            if let Some(state) = crew.lock_open() {
-                return f(&crew, state);
+        with_member(|member| {
+            let own =
+                member.filter(|own| Arc::ptr_eq(&own.pool, self)).and_then(|own| own.crew.as_ref());
+            if let Some((crew, state)) = own.and_then(|crew| Some((crew, crew.lock_open()?))) {
+                return f(crew, state);
             }
-        }
+            loop {
+                let crew = self.crew();
+                if let Some(state) = crew.lock_open() {
+                    return f(&crew, state);
+                }
+            }
+        })
     }
 
     /// Has the scheduler let go of the threads that it has been lent.

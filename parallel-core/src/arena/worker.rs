@@ -168,7 +168,12 @@ fn serve(crew: &Arc<Crew>, index: usize) {
         may_spin = is_job;
         match (step, &crew.pool) {
             (Step::Job(job, seat, is_bound), Some(pool)) => {
-                pool.work(crew.threads(), is_bound, Some(seat), job.run);
+                pool.work(crew.threads(), is_bound, Some(seat), || {
+                    (job.run)();
+                    if job.done.is_none() {
+                        run_spawned(crew, is_bound);
+                    }
+                });
                 done = job.done;
             }
             (Step::Seek(want, rank), Some(pool)) => {
@@ -183,6 +188,28 @@ fn serve(crew: &Arc<Crew>, index: usize) {
         }
         state = crew.lock();
         state.unfinished -= usize::from(is_job);
+    }
+}
+
+/// After a job, runs those that it has spawned in the same seat. Passing the seat on after each would
+/// cost more than a short job, so others wait for it for up to `TURN` and one job.
+fn run_spawned(crew: &Arc<Crew>, is_bound: bool) {
+    /// In nanoseconds.
+    const TURN: u64 = 1_000_000;
+    let mut start = None;
+    while let Some(seat) = sched::with_tenancy(|tenancy| tenancy?.seat()) {
+        let mut state = crew.lock();
+        let Some(job) = (state.is_bound == is_bound).then(|| state.queue.pop_local(seat)).flatten()
+        else {
+            return;
+        };
+        // It takes the place of the last among the unfinished.
+        crew.unlock(state);
+        let start = *start.get_or_insert_with(sync::now);
+        job.complete();
+        if sync::now() - start > TURN {
+            return;
+        }
     }
 }
 

@@ -87,7 +87,8 @@ pub(super) struct StackJob<F, R> {
     result: UnsafeCell<MaybeUninit<Result<R, Payload>>>,
 }
 
-impl<F: FnOnce() -> R + Send, R: Send> StackJob<F, R> {
+/// The closure is told whether it was stolen.
+impl<F: FnOnce(bool) -> R + Send, R: Send> StackJob<F, R> {
     #[inline(always)]
     pub(super) fn new(closure: F, older: *const Job) -> Self {
         let job = Job {
@@ -106,7 +107,7 @@ impl<F: FnOnce() -> R + Send, R: Send> StackJob<F, R> {
         // SAFETY: `job` points to a whole `Self`, which the thief has to itself until it is done.
         unsafe {
             let this = &*job.cast::<Self>();
-            let result = unwind::catch(this.take_closure());
+            let result = unwind::catch(|| this.take_closure()(true));
             this.result.with_mut(|place| place.write(MaybeUninit::new(result)));
         }
     }

@@ -23,17 +23,31 @@ pub fn join<B: Backend, RA: Send, RB: Send>(
     b: impl FnOnce() -> RB + Send,
 ) -> (RA, RB) {
     with_local(|local| match local.join_slot().filter(|_| B::LENDING != Lending::None) {
-        Some(slot) => nested(slot, a, b),
+        Some(slot) => nested::<false, _, _>(slot, a, |_| b()),
         None if local.activity() == Activity::Alone => (a(), b()),
         None => outermost::<B, _, _>(a, b),
     })
 }
 
+/// A join in which `b` runs even if `a` panics, and is told whether it was stolen. Unless that
+/// `is_allowed` and the caller has a slot to push on, it calls `otherwise`.
 #[inline(always)]
-fn nested<RA, RB: Send>(
+pub(crate) fn join_both<A: FnOnce(bool) -> RA, B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
+    is_allowed: bool,
+    (a, b): (A, B),
+    otherwise: impl FnOnce(A, B) -> (RA, RB),
+) -> (RA, RB) {
+    with_local(|local| match local.join_slot().filter(|_| is_allowed) {
+        Some(slot) => nested::<true, _, _>(slot, || a(false), b),
+        None => otherwise(a, b),
+    })
+}
+
+#[inline(always)]
+fn nested<const RUNS_BOTH: bool, RA, RB: Send>(
     slot: &Slot,
     a: impl FnOnce() -> RA,
-    b: impl FnOnce() -> RB + Send,
+    b: impl FnOnce(bool) -> RB + Send,
 ) -> (RA, RB) {
     let older = slot.before_push();
     let second = StackJob::new(b, older);
@@ -49,7 +63,8 @@ fn nested<RA, RB: Send>(
         // SAFETY: we have popped the job.
         let b = unsafe { second.take_closure() };
         match first {
-            Ok(first) => (first, b()),
+            Ok(first) => (first, b(false)),
+            Err(payload) if RUNS_BOTH => fail(payload, unwind::catch(|| b(false))),
             Err(payload) => fail(payload, b),
         }
     } else {
@@ -63,7 +78,7 @@ fn nested<RA, RB: Send>(
 }
 
 #[cold]
-fn fail<T>(payload: Payload, unused: T) -> ! {
+pub(crate) fn fail<T>(payload: Payload, unused: T) -> ! {
     unwind::contain(|| drop(unused));
     resume_unwind(payload)
 }
@@ -130,7 +145,7 @@ impl<F: FnOnce() -> R, R> Half<F, R> {
 }
 
 #[inline(never)]
-fn outermost<B: Backend, RA: Send, RB: Send>(
+pub(crate) fn outermost<B: Backend, RA: Send, RB: Send>(
     a: impl FnOnce() -> RA + Send,
     b: impl FnOnce() -> RB + Send,
 ) -> (RA, RB) {

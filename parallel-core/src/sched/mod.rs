@@ -34,6 +34,7 @@ pub(crate) use context::{
 pub use helper::{current_pool, hot, replace_pool};
 pub(crate) use idle::MakeLender;
 pub use join::join;
+pub(crate) use join::{fail, join_both, outermost};
 pub(crate) use looping::{Kind, Shape, run};
 pub(crate) use parking::{Duties, Parking, Unparker, Waiter, on_duty, take_on, with_duties};
 pub(crate) use pending::{Deferred, deferring, is_alone, is_unshared};

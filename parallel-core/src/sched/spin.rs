@@ -3,9 +3,15 @@
 use crate::policy::waiting::{brief_spin, yield_interval};
 use crate::settings::spin_limit;
 use crate::sys::sync::{self, TINY};
+use crossbeam_utils::CachePadded;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// No advice makes a thread spin for longer than this without cause, in nanoseconds.
 const LONGEST: u64 = 300_000;
+
+/// How many threads are in [`yield_until`]. While there are any, others yield as often, since one of
+/// them may be waiting for the processor. It is only a hint.
+static YIELDERS: CachePadded<AtomicU32> = CachePadded::new(AtomicU32::new(0));
 
 /// Bounds a delay that the policy has advised.
 #[inline]
@@ -36,8 +42,9 @@ impl Spin {
             sync::spin_loop();
         }
         let now = sync::now();
+        let is_crowded = self.is_crowded || super::DROP_IN && YIELDERS.load(Relaxed) > 0;
         let (_, yielded_at) = self.times.get_or_insert((now, now));
-        if now - *yielded_at > bounded(yield_interval(self.is_crowded)) {
+        if now - *yielded_at > bounded(yield_interval(is_crowded)) {
             *yielded_at = now;
             sync::yield_now();
         }
@@ -59,7 +66,10 @@ pub(crate) fn spin_until(ready: impl FnMut() -> bool) -> bool {
 /// The same, while offering the processor to others. An arena's workers and a thread that waits
 /// for them are usually one more than there are processors.
 pub(crate) fn yield_until(ready: impl FnMut() -> bool) -> bool {
-    poll(Spin::new(true), ready)
+    YIELDERS.fetch_add(1, Relaxed);
+    let is_ready = poll(Spin::new(true), ready);
+    YIELDERS.fetch_sub(1, Relaxed);
+    is_ready
 }
 
 fn poll(mut spin: Spin, mut ready: impl FnMut() -> bool) -> bool {
