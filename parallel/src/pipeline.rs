@@ -9,8 +9,9 @@ use std::convert::Infallible;
 /// that it has given are still transformed and consumed. `consume` runs on any thread, one call at
 /// a time.
 ///
-/// Items are batched by the time that they take. In flight at a time are at most 4 for each thread
-/// and one more, if some stage takes over 25 µs for an item, and up to 64 times as many if all are quicker.
+/// Items go in batches of up to 64, and singly if some stage takes over 25 µs for one. Four batches for
+/// each thread are in flight, and up to 32 if some take much longer than others, beside the one being
+/// consumed. An item costs about 100 ns, so group smaller ones in the source.
 ///
 /// ```
 /// use std::io::BufRead;

@@ -37,8 +37,14 @@ fn results_come_in_order_however_uneven_the_stages() {
 #[test]
 fn every_thread_transforms() {
     at_each_count(|threads| {
+        // Here the caller waits for a helper in vain, so in the next pipeline it does not wait.
+        let (caller, done) = (std::thread::current().id(), Flag::default());
+        on_every_thread(|| match std::thread::current().id() == caller {
+            true => (converse(1, 1), done.raise()).1,
+            false => done.wait(),
+        });
         // The first items may run before a helper has come, so only overlap is asked for.
-        let (inside, full) = (Count::default(), Flag::default());
+        let (inside, full, start) = (Count::default(), Flag::default(), std::time::Instant::now());
         let transform = |_| {
             let _inside = inside.live();
             (0..100).take_while(|_| !full.is_raised()).for_each(|_| {
@@ -48,14 +54,19 @@ fn every_thread_transforms() {
                 }
             });
         };
-        pipeline((0..).take_while(|_| !full.is_raised()), transform, |()| ());
+        pipeline(
+            (0..).take_while(|_| !full.is_raised() && start.elapsed().as_secs() < 60),
+            transform,
+            |()| (),
+        );
+        assert!(full.is_raised());
     });
 }
 
 #[test]
 fn the_items_in_flight_are_bounded() {
     at_each_count(|threads| {
-        for (len, pause, batch) in [(40_000, 0, 64), (600, 30_000, 1)] {
+        for (len, pause, batch) in [(6000 * threads.min(7), 0, 64), (100 * threads, 30_000, 1)] {
             let (items, mut most) = (Count::default(), 0);
             pipeline(
                 (0..len).map(|_| items.live()),
@@ -66,7 +77,7 @@ fn the_items_in_flight_are_bounded() {
                     most = most.max(items.get());
                 },
             );
-            assert!(most <= (4 * threads + 1) * batch, "{most} items");
+            assert!(most <= (32 * threads + 1) * batch, "{most} items");
         }
     });
 }

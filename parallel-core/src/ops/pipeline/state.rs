@@ -5,8 +5,9 @@ use super::window::Window;
 /// Nanoseconds that a batch should take at most in any stage.
 pub(super) const BATCH_TIME: u64 = 50_000;
 const LONGEST_BATCH: usize = 64;
-/// The batches that may be in flight for each thread.
-const BATCHES_PER_THREAD: usize = 4;
+/// The batches that may be in flight for each thread, if all take about as long, and at most.
+const FEWEST_BATCHES: u64 = 4;
+const MOST_BATCHES: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -30,6 +31,11 @@ pub(super) struct State<I, O, C, E> {
     pub(super) consumer: Option<C>,
     /// The items in a batch that each stage can do in time.
     batches: [usize; 3],
+    /// Nanoseconds that transforming a batch has taken lately: on average, and at most.
+    usual: u64,
+    longest: u64,
+    /// The most items in the window once a helper has come.
+    capacity: usize,
     threads: usize,
     /// Helpers that are inside, and those that were spawned and have not started.
     pub(super) helpers: usize,
@@ -49,6 +55,9 @@ impl<I, O, C, E> State<I, O, C, E> {
             window: Window::new(),
             consumer: Some(consumer),
             batches: [1; 3],
+            usual: 0,
+            longest: 0,
+            capacity: FEWEST_BATCHES as usize * threads,
             threads,
             helpers: 0,
             coming: 0,
@@ -73,12 +82,21 @@ impl<I, O, C, E> State<I, O, C, E> {
         } else if time * 2 * *batch as u64 <= BATCH_TIME * items as u64 {
             *batch = LONGEST_BATCH.min(2 * *batch);
         }
+        if let Stage::Transform = stage {
+            self.usual =
+                if self.usual == 0 { time } else { self.usual - self.usual / 16 + time / 16 };
+            self.longest = time.max(self.longest - self.longest / (64 * self.threads as u64));
+        }
+        // While one thread is on a long batch, the others need room to go on.
+        let batches =
+            (2 * self.longest / self.usual.max(BATCH_TIME)).clamp(FEWEST_BATCHES, MOST_BATCHES);
+        self.capacity = batches as usize * self.threads * self.batch();
     }
 
     /// The most items in the window. With no helper inside, the caller must not read ahead: nobody
     /// would finish those items while the source blocks.
     fn capacity(&self) -> usize {
-        if self.helpers == 0 { 1 } else { BATCHES_PER_THREAD * self.threads * self.batch() }
+        if self.helpers == 0 { 1 } else { self.capacity }
     }
 
     /// The items that the caller may read now.
@@ -98,13 +116,15 @@ impl<I, O, C, E> State<I, O, C, E> {
     /// To be asked after each change that may leave work for another thread.
     pub(super) fn wake(&mut self) -> Wake {
         let has_work = self.backlog() > 0 || self.can_consume();
+        // Without a helper the caller takes each item at once, so no backlog would ever call for one.
+        let needs_first_helper = self.helpers == 0 && !self.closed && self.window.len() > 0;
         if self.caller_parked && (has_work || self.room() > 0) {
             self.caller_parked = false;
             Wake::Caller
         } else if self.helper_parked && (has_work || self.closed) {
             self.helper_parked = false;
             Wake::ParkedHelper
-        } else if has_work
+        } else if (has_work || needs_first_helper)
             && self.helpers + self.coming + 1 < self.threads
             && (self.coming == 0 || self.coming * self.batch() < self.backlog())
         {
