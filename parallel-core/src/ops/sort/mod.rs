@@ -30,6 +30,8 @@ use std::marker::PhantomData;
 
 /// The standard library sorts this many items by insertion, which suits any order.
 const TINY: usize = 20;
+/// A slice of up to this many integers is sorted before another thread could help.
+const SERIAL: usize = 1024;
 /// No thread is given fewer items than this to sort or merge.
 const SHORTEST_SHARE: usize = 256;
 
@@ -66,7 +68,8 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
         F: Compare<T>,
     {
         if size_of::<T>() > 0 {
-            let (len, threads) = (items.len(), threads::<B>());
+            let (len, threads) =
+                (items.len(), if items.len() > SERIAL { threads::<B>() } else { 1 });
             busy(|| Self { compare, len, threads, _backend: PhantomData }.sort(items));
         }
     }
@@ -102,7 +105,7 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
 
     /// Runs two steps that together cover `len` items.
     fn both(&self, len: usize, a: impl FnOnce() + Send, b: impl FnOnce() + Send) {
-        if len < 2 * SHORTEST_SHARE {
+        if len < 2 * SHORTEST_SHARE || self.threads == 1 {
             a();
             b();
         } else {

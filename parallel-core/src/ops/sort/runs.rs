@@ -6,6 +6,9 @@ use crate::backend::Backend;
 use crate::ops::find_first;
 use crate::source::chunks;
 
+/// Fewer items are sorted in about the time of sampling, halving and merging them.
+const SHORTEST_SAMPLED: usize = 96;
+
 impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
     /// If a run at the front holds half of the items or more, makes it ascend and returns its length.
     pub(super) fn order_long_run<T: Send>(&self, items: &mut [T]) -> Option<usize>
@@ -13,7 +16,7 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
         F: Compare<T>,
     {
         let (compare, half) = (&self.compare, items.len() / 2);
-        let ascending = self.run_len(items, |a, b| compare(b, a).is_ge());
+        let ascending = self.ascending_len(items);
         if ascending >= half {
             return Some(ascending);
         }
@@ -27,11 +30,17 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
         })
     }
 
+    /// How many items at the front are sorted.
+    pub(super) fn ascending_len<T: Send>(&self, items: &mut [T]) -> usize
+    where
+        F: Compare<T>,
+    {
+        self.run_len(items, |a, b| (self.compare)(b, a).is_ge())
+    }
+
     /// How many items at the front are `in_order`.
     fn run_len<T: Send>(&self, items: &mut [T], in_order: impl Fn(&T, &T) -> bool + Sync) -> usize {
-        let end_in = |items: &[T]| {
-            Some(1 + items.windows(2).position(|pair| !in_order(&pair[0], &pair[1]))?)
-        };
+        let end_in = |items: &[T]| first_break(items, &in_order);
         let len = items.len();
         let head = if len < 4 * STRETCH || self.ways(len) == 1 { len } else { STRETCH };
         end_in(&items[..head]).unwrap_or_else(|| {
@@ -51,6 +60,9 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
     where
         F: Compare<T>,
     {
+        if items.len() < SHORTEST_SAMPLED {
+            return false;
+        }
         let count = items.len().isqrt().max(16);
         let stride = items.len() / count;
         // A merge pays for each stray item at every level. The quicksort is the faster rival.
@@ -65,8 +77,9 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
                 return false;
             }
         }
-        // A sample that is nearly all ties shows no order, and the quicksort soon removes them.
-        if !STABLE && rises.max(falls) <= 2 * strays {
+        // Nearly all ties are no sign of order, and a quicksort soon removes them. But the standard
+        // library's stable sort takes long stretches of them for runs, and merges those slowly.
+        if rises.max(falls) <= 2 * strays && !(STABLE && strays > 1) {
             return false;
         }
         if !STABLE && falls > rises {
@@ -74,6 +87,20 @@ impl<B: Backend, F, const STABLE: bool> Sorter<B, F, STABLE> {
         }
         true
     }
+}
+
+/// The first item that is not `in_order` with the one before it.
+#[inline]
+fn first_break<T>(items: &[T], in_order: impl Fn(&T, &T) -> bool) -> Option<usize> {
+    let (mut start, is_break) = (0, |pair: &[T]| !in_order(&pair[0], &pair[1]));
+    // Several pairs at a time, since the loop costs as much as a comparison of integers.
+    while let Some(few) = items[start..].first_chunk::<5>() {
+        if let Some(pair) = few.windows(2).position(is_break) {
+            return Some(start + pair + 1);
+        }
+        start += 4;
+    }
+    Some(start + items[start..].windows(2).position(is_break)? + 1)
 }
 
 /// The position of item `index` of a sample that has one in each `stride`. The jitter keeps periodic
