@@ -99,15 +99,14 @@ pub(super) fn first<B: Backend, P: Parts, T: Send, F: FnMut(P::Item) -> Option<T
 ) -> Option<T> {
     let best = Mutex::new(None);
     // Where the block that gave `best` starts, or 0 after a panic; it guards no data. Blocks may be
-    // long, so it is checked at each item.
+    // long, so it is checked within them.
     let limit = AtomicUsize::new(usize::MAX);
     ranges::<B>(parts, kind, |range| {
         let start = range.start;
         let wanted = || start < limit.load(Relaxed);
         let on_panic = Defer(|| limit.store(0, Relaxed));
         // SAFETY: as in `for_each`.
-        let found =
-            unsafe { parts.items(range) }.take_while(|_| wanted()).find_map(test_from(start));
+        let found = search(unsafe { parts.items(range) }, test_from(start), wanted);
         std::mem::forget(on_panic);
         if let Some(found) = found {
             let mut best = lock(&best);
@@ -118,4 +117,22 @@ pub(super) fn first<B: Backend, P: Parts, T: Send, F: FnMut(P::Item) -> Option<T
         if wanted() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     best.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The first `Some` that `test` gives, unless `wanted` turns false before that.
+#[inline]
+fn search<I: Iterator, T>(
+    mut items: I,
+    mut test: impl FnMut(I::Item) -> Option<T>,
+    wanted: impl Fn() -> bool,
+) -> Option<T> {
+    while wanted() {
+        // Asking at every item would halve the speed of a cheap test.
+        for _ in 0..4 {
+            if let Some(found) = test(items.next()?) {
+                return Some(found);
+            }
+        }
+    }
+    None
 }

@@ -3,10 +3,10 @@
 //! The length and the grain alone cut it into leaves, which a binary tree aligned to powers of two
 //! combines. So scheduling decides who computes a node, and never what it is.
 
-use crate::source::span;
+use crate::source::piece;
 use std::ops::Range;
 
-/// One for each of 64 threads. A leaf of a vectorised sum costs about 3 ns, so a short source cannot
+/// One for each of 64 threads. A leaf of a vectorised sum costs 5 to 9 ns, so a short source cannot
 /// afford more.
 const FEWEST: usize = 64;
 const MOST: usize = 512;
@@ -27,8 +27,8 @@ impl Leaves {
         if grain > 0 {
             return Self { len, size: grain.saturating_mul(least.div_ceil(grain).div_ceil(MOST)) };
         }
-        // About the square root: cheap items want long leaves, and expensive ones many.
-        let height = (least.ilog2() / 2).clamp(FEWEST.ilog2(), MOST.ilog2());
+        // About half the square root: cheap items want long leaves, and expensive ones many.
+        let height = (least.ilog2() / 2).saturating_sub(1).clamp(FEWEST.ilog2(), MOST.ilog2());
         let size = ((least - 1) >> height) + 1;
         // A round size suits vector loops. Keeping five binary digits adds a sixteenth at most.
         let dropped = (1 << size.ilog2().saturating_sub(4)) - 1;
@@ -41,10 +41,10 @@ impl Leaves {
         self.len.div_ceil(self.size)
     }
 
-    /// The items of these leaves.
+    /// The items of a leaf.
     #[inline]
-    pub fn items(self, leaves: Range<usize>) -> Range<usize> {
-        span(leaves, self.size, self.len)
+    pub(super) fn items(self, leaf: usize) -> Range<usize> {
+        piece(leaf, self.size, self.len)
     }
 
     /// The two children of a node that has several leaves.

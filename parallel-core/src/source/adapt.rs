@@ -64,11 +64,15 @@ unsafe impl<P: Parts> Parts for Chunks<P> {
 
     #[inline]
     unsafe fn items(&self, range: Range<usize>) -> impl Iterator<Item = P::Block> {
-        let (size, len) = (self.size, self.inner.len());
         // SAFETY: passed on from the caller.
-        let Self { inner, .. } = unsafe { self.narrow(range.clone()) };
-        // SAFETY: each chunk of the caller's range is taken once.
-        range.map(move |chunk| unsafe { inner.block(span(chunk..chunk + 1, size, len)) })
+        let Self { inner, size } = unsafe { self.narrow(range.clone()) };
+        let Range { mut start, end } = span(range.clone(), size, inner.len());
+        range.map(move |_| {
+            let chunk = start..start + size.min(end - start);
+            start = chunk.end;
+            // SAFETY: the chunk is within the caller's range, and `start` has just passed it.
+            unsafe { inner.block(chunk) }
+        })
     }
 
     #[inline]

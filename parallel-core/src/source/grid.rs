@@ -1,6 +1,6 @@
 //! Index spaces of several dimensions, flattened in row-major order.
 
-use super::{Parts, Seal, Source, span};
+use super::{Parts, Seal, Source, piece};
 use std::array;
 use std::iter::FusedIterator;
 use std::ops::Range;
@@ -140,7 +140,7 @@ impl<const N: usize> Iterator for Tiles<N> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let at = self.corners.next()?;
-        Some(array::from_fn(|axis| span(at[axis]..at[axis] + 1, self.tile[axis], self.shape[axis])))
+        Some(array::from_fn(|axis| piece(at[axis], self.tile[axis], self.shape[axis])))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -55,6 +55,13 @@ pub trait Source: Sized {
     fn into_parts(self, _: Seal) -> Self::Parts;
 }
 
+/// The items of one piece, as [`span`] gives them.
+#[inline]
+pub(crate) fn piece(index: usize, size: usize, len: usize) -> Range<usize> {
+    let start = index * size;
+    start..start + size.min(len - start)
+}
+
 /// Items `pieces.start * size..pieces.end * size` of `len`, of which the last piece may be short.
 #[inline]
 pub(crate) fn span(pieces: Range<usize>, size: usize, len: usize) -> Range<usize> {

@@ -102,7 +102,7 @@ pub trait Cursor: Sized {
     /// The items left in the current row, at least one. The range must not be used up.
     fn row_len(&mut self) -> usize;
 
-    /// The next `len` items.
+    /// Exactly the next `len` items.
     ///
     /// # Safety
     ///

@@ -27,12 +27,9 @@ macro_rules! zipped {
     ($done:pat, $next:ident $($rest:ident)*) => { zipped!(($done, $next), $($rest)*) };
 }
 
-/// An iterator over tuples of the items of these iterators.
-macro_rules! zip {
-    ($first:ident $($name:ident)*) => {
-        $first$(.zip($name))*.map(|zipped!($first, $($name)*)| ($first, $($name),*))
-    };
-}
+/// Some indices, and a tuple of rows of that length. Unlike `zip`, its step is sure to be inlined,
+/// which matters for short lanes of arrays.
+struct Lockstep<R>(Range<usize>, R);
 
 macro_rules! tuple_source {
     ($First:ident $first:ident $(, $Source:ident $name:ident)*) => {
@@ -84,8 +81,8 @@ macro_rules! tuple_source {
             unsafe fn items(&self, range: Range<usize>) -> impl Iterator<Item = Self::Item> {
                 let ($first, $($name),*) = self;
                 // SAFETY: passed on from the caller.
-                let ($first, $($name),*) = unsafe { ($first.items(range.clone()), $($name.items(range.clone())),*) };
-                zip!($first $($name)*)
+                let items = unsafe { $first.items(range.clone())$(.zip($name.items(range.clone())))* };
+                items.map(|zipped!($first, $($name)*)| ($first, $($name),*))
             }
 
             #[inline]
@@ -134,8 +131,19 @@ macro_rules! tuple_source {
             unsafe fn row(&mut self, len: usize) -> impl Iterator<Item = Self::Item> {
                 let ($first, $($name),*) = self;
                 // SAFETY: passed on from the caller, as no member's row is shorter than the tuple's.
-                let ($first, $($name),*) = unsafe { ($first.row(len), $($name.row(len)),*) };
-                zip!($first $($name)*)
+                Lockstep(0..len, unsafe { ($first.row(len), $($name.row(len)),*) })
+            }
+        }
+
+        impl<$First: Iterator, $($Source: Iterator),*> Iterator for Lockstep<($First, $($Source),*)> {
+            type Item = ($First::Item, $($Source::Item),*);
+
+            #[inline(always)]
+            fn next(&mut self) -> Option<Self::Item> {
+                self.0.next()?;
+                let ($first, $($name),*) = &mut self.1;
+                // SAFETY: each row has an item for each of the indices.
+                Some(unsafe { ($first.next().unwrap_unchecked(), $($name.next().unwrap_unchecked()),*) })
             }
         }
     };

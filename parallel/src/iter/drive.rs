@@ -6,8 +6,13 @@ use crate::join;
 use parallel_core::{Leaves, busy};
 use rayon::iter::IndexedParallelIterator;
 use rayon::iter::plumbing::{Consumer, Folder, Producer, ProducerCallback, Reducer};
+use std::mem::needs_drop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// A result that owns memory, as in `collect` and `fold`, costs allocations at each leaf. With 512
+/// leaves, filtering two million integers takes half as long again as with this many.
+const MOST_OWNING_LEAVES: usize = 128;
 
 /// Feeds every item of `iterator` to `consumer`.
 pub(super) fn drive<I: IndexedParallelIterator, C: Consumer<I::Item>>(
@@ -26,6 +31,9 @@ impl<T, C: Consumer<T>> ProducerCallback<T> for Start<C> {
     fn callback<P: Producer<Item = T>>(self, producer: P) -> C::Result {
         let Self(len, consumer) = self;
         let (mut leaves, shortest) = (Leaves::new(len, 0), producer.min_len().max(1));
+        if needs_drop::<C::Result>() {
+            leaves.size = leaves.size.max(len.div_ceil(MOST_OWNING_LEAVES));
+        }
         leaves.size = leaves.size.min(producer.max_len()).max(shortest);
         // Items that are too few for a leaf of their own go to the last.
         let count = len / leaves.size + usize::from(len % leaves.size >= shortest);
@@ -56,8 +64,14 @@ impl Tree {
         if node.len() <= 1 {
             let on_panic = SetOnDrop(&self.panicked);
             // Not `fold_with`: that of rayon's `intersperse` loses a separator that ends a piece.
-            let result =
-                consumer.into_folder().consume_iter(producer.into_iter().take(len)).complete();
+            let (folder, items) = (consumer.into_folder(), producer.into_iter());
+            // An iterator that holds a progress bar finishes it, for all pieces, when asked for an
+            // item past its end. Counting costs a cheap loop a quarter, so the others are spared.
+            let folder = match needs_drop::<P::IntoIter>() {
+                true => folder.consume_iter(items.take(len)),
+                false => folder.consume_iter(items),
+            };
+            let result = folder.complete();
             std::mem::forget(on_panic);
             return result;
         }

@@ -8,8 +8,10 @@ use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 /// Runs one of rayon's indexed iterators on this crate's threads, on any backend.
 ///
 /// The result is not indexed, so `zip`, `enumerate` and the like go before it. The length alone
-/// decides where the iterator is split, so a sum of floats is the same on every backend. Up to 4,000
-/// items make at most 16 pieces; `with_max_len(1)` before it spreads expensive ones further.
+/// decides where the iterator is split, so a sum of floats is the same on every backend. The pieces are
+/// the leaves of [`reduce`](crate::reduce), or 128 at most if each result owns memory. `with_max_len`
+/// before it makes more. rayon's `fold` makes an accumulator for each piece, so for costly ones use
+/// this crate's [`fold`](crate::fold).
 ///
 /// These adaptors call rayon's scheduler themselves, which starts its global pool. No other does.
 ///
@@ -29,7 +31,8 @@ use rayon::iter::{IndexedParallelIterator, ParallelIterator};
 /// | `by_exponential_blocks`, `by_uniform_blocks` | [`find_first`](crate::find_first) |
 /// | `par_sort` and its forms | [`sort`](crate::sort) and its forms |
 /// | ranges of `u64`, `i64`, `u128` and `i128` | [`for_each`](crate::for_each), or a range of `usize` and `map` |
-/// | `par_bridge`, `par_split`, `par_chunk_by`, and iterators over strings, maps and sets | collect into a `Vec` first |
+/// | `par_bridge` | [`pipeline`](crate::pipeline) |
+/// | `par_split`, `par_chunk_by`, and iterators over strings, maps and sets | collect into a `Vec` first |
 /// | `split`, `walk_tree` | [`join`](crate::join), [`scope`](crate::scope) |
 ///
 /// ```

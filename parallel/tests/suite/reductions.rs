@@ -16,6 +16,12 @@ pub fn floats(len: usize) -> Vec<f32> {
     (0..len).map(|n| scatter(n) as i32 as f32 / (1 << (n % 23)) as f32).collect()
 }
 
+/// The result of `f`, called beneath this many reductions.
+fn nested<T: Send>(levels: u32, f: &(dyn Fn() -> Option<T> + Sync)) -> Option<T> {
+    let inner = || if levels == 1 { f() } else { nested(levels - 1, f) };
+    reduce(0..2, |leaf| (leaf.start == 0).then(inner)?, Option::or)?
+}
+
 #[test]
 fn reduce_keeps_order() {
     property(40, |rng| {
@@ -44,6 +50,10 @@ fn floats_have_the_same_bits_everywhere() {
             let plain = reduce(&numbers, sum, |a, b| a + b).unwrap().to_bits();
             let fixed = reduce(parallel::static_schedule(&numbers), sum, |a, b| a + b);
             assert_eq!(fixed.unwrap().to_bits(), plain);
+            assert_eq!(
+                nested(8, &|| reduce(&numbers, sum, |a, b| a + b)).unwrap().to_bits(),
+                plain
+            );
             let grained = reduce(grain(&numbers, 3), sum, |a, b| a + b).unwrap().to_bits();
             [plain, grained, digest(&inclusive), digest(&exclusive)]
         });
@@ -51,7 +61,7 @@ fn floats_have_the_same_bits_everywhere() {
             [3455528658, 3455528660, 3670048340, 12211460],
             [3472017486, 3472017478, 3713828909, 3479007746],
             [1301711792, 1301711888, 100496971, 1018912722],
-            [1326998566, 1326998569, 1767022472, 1629266722],
+            [1326998524, 1326998569, 1767022472, 1629266722],
         ];
         assert_eq!(bits, expected);
     });
@@ -98,12 +108,12 @@ fn a_recursion_of_reductions_needs_little_stack() {
             0 if levels > 0 => depth(levels - 1) + 1,
             _ => 0,
         };
-        reduce(0..2, leaf, u32::max).unwrap()
+        reduce(0..3, leaf, u32::max).unwrap()
     }
     at_each_count(|_| {
-        // Room for an unoptimised build. A table for the most leaves at each level would not fit.
+        // Room for an unoptimised build. A loop at each level would not fit.
         let caller = std::thread::Builder::new().stack_size(2 << 20);
-        assert_eq!(caller.spawn(|| depth(150)).unwrap().join().unwrap(), 150);
+        assert_eq!(caller.spawn(|| depth(300)).unwrap().join().unwrap(), 300);
     });
 }
 

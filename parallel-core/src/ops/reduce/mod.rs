@@ -7,13 +7,23 @@ mod nodes;
 
 use super::Leaves;
 use crate::backend::Backend;
-use crate::sched::{self, Shape, busy, threads};
+use crate::sched::{self, Shape, busy, join, threads};
 use crate::source::{Parts, Seal, Source};
+use crate::sys::sync::per_thread;
+use crate::sys::unwind::Defer;
 use nodes::with_nodes;
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
 /// Partials larger than this many bytes are boxed, so that the stack holds few of them.
 const LARGE_PARTIAL: usize = 256;
+/// Beneath this many reductions, a thread's next ones go by `join`. A loop is faster, but takes
+/// 3 KiB of stack where a `join` takes 200 bytes.
+const DEEP: u32 = 4;
+
+per_thread! {
+    static DEPTH: Cell<u32> = Cell::new(0);
+}
 
 /// Reduces blocks with `leaf`, and their results in order with `combine`.
 #[inline]
@@ -46,24 +56,22 @@ fn reduce_parts<B: Backend, P: Parts, T: Send>(
     combine: impl Fn(T, T) -> T + Sync,
 ) -> Option<T> {
     let leaves = Leaves::new(parts.len(), parts.schedule().grain);
-    let (count, items) = (leaves.count(), parts.len());
+    let count = leaves.count();
     let tree = Tree { parts, leaves, leaf, combine };
     if count <= 1 || threads::<B>() == 1 {
         // SAFETY: this is the only node taken.
         return (count > 0).then(|| busy(|| unsafe { tree.node(0..count) }));
     }
-    with_nodes(count, |nodes| {
-        sched::run::<B, _>(Shape { items, ..Shape::of(count) }, |mut block| {
-            while !block.is_empty() {
-                let height = block.start.trailing_zeros().min(block.len().ilog2());
-                let node = block.start..block.start + (1 << height);
-                block.start = node.end;
-                // SAFETY: the blocks are disjoint, and this aligned subtree has just left ours.
-                unsafe { nodes.finish(node.start, height, tree.node(node), &tree.combine) };
-            }
-            ControlFlow::Continue(())
-        });
-    })
+    let depth = DEPTH.with(|depth| depth.replace(depth.get() + 1));
+    let _leave = Defer(|| DEPTH.with(|cell| cell.set(depth)));
+    // SAFETY: as above.
+    unsafe {
+        if depth < DEEP {
+            tree.looped::<B>(count)
+        } else {
+            busy(|| Some(tree.joined::<B>(0..count)))
+        }
+    }
 }
 
 struct Tree<P, L, C> {
@@ -73,7 +81,48 @@ struct Tree<P, L, C> {
     combine: C,
 }
 
-impl<P: Parts, T, L: Fn(P::Block) -> T, C: Fn(T, T) -> T> Tree<P, L, C> {
+impl<P: Parts, T: Send, L: Fn(P::Block) -> T + Sync, C: Fn(T, T) -> T + Sync> Tree<P, L, C> {
+    /// Computes the root by a loop over the leaves.
+    ///
+    /// # Safety
+    ///
+    /// There are `count` leaves, and no other call is given any of them.
+    #[inline]
+    unsafe fn looped<B: Backend>(&self, count: usize) -> Option<T> {
+        with_nodes(count, |nodes| {
+            sched::run::<B, _>(
+                Shape { items: self.parts.len(), ..Shape::of(count) },
+                |mut block| {
+                    while !block.is_empty() {
+                        let height = block.start.trailing_zeros().min(block.len().ilog2());
+                        let node = block.start..block.start + (1 << height);
+                        block.start = node.end;
+                        // SAFETY: the blocks are disjoint, and this aligned subtree has just left ours.
+                        unsafe { nodes.finish(node.start, height, self.node(node), &self.combine) };
+                    }
+                    ControlFlow::Continue(())
+                },
+            );
+        })
+    }
+
+    /// Computes a node with a `join` for each below it.
+    ///
+    /// # Safety
+    ///
+    /// As for `node`.
+    unsafe fn joined<B: Backend>(&self, node: Range<usize>) -> T {
+        if node.len() == 1 {
+            // SAFETY: passed on from the caller.
+            return unsafe { self.node(node) };
+        }
+        // SAFETY: the children share out the caller's leaves.
+        let [left, right] =
+            Leaves::children(node).map(|child| || unsafe { self.joined::<B>(child) });
+        let (left, right) = join::<B, T, T>(left, right);
+        (self.combine)(left, right)
+    }
+
     /// Computes the node over these leaves, on this thread.
     ///
     /// # Safety
@@ -84,7 +133,7 @@ impl<P: Parts, T, L: Fn(P::Block) -> T, C: Fn(T, T) -> T> Tree<P, L, C> {
         let leaf = |offset: usize| {
             let index = node.start + offset;
             // SAFETY: the leaf is the caller's, and is computed once below.
-            (self.leaf)(unsafe { self.parts.block(self.leaves.items(index..index + 1)) })
+            (self.leaf)(unsafe { self.parts.block(self.leaves.items(index)) })
         };
         match node.end - node.start {
             1 => leaf(0),

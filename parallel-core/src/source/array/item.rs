@@ -1,6 +1,6 @@
 //! What a loop over an array is given at each position: a reference, or a smaller view.
 
-use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension, ShapeBuilder};
+use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension, ShapeBuilder, StrideShape};
 
 pub trait Item: Sized {
     type Element;
@@ -50,11 +50,13 @@ pub struct Subview<E> {
 impl<E: Dimension> Subview<E> {
     pub(super) fn of(shape: E, strides: &[isize]) -> Self {
         let zeros = E::zeros(shape.ndim());
+        // An empty view keeps zeros, and so stays at its first address.
+        let strides = if shape.size() == 0 { &[] } else { strides };
         let mut form = Self { shape, distances: zeros.clone(), inverted: zeros, lowest: 0 };
         for (axis, &stride) in strides.iter().enumerate() {
             form.distances[axis] = stride.unsigned_abs();
             form.inverted[axis] = usize::from(stride < 0);
-            form.lowest += stride.min(0) * form.shape[axis].saturating_sub(1) as isize;
+            form.lowest += stride.min(0) * (form.shape[axis] - 1) as isize;
         }
         form
     }
@@ -68,16 +70,18 @@ macro_rules! view_items {
 
             #[inline(always)]
             unsafe fn at(first: *mut A, form: &Subview<E>) -> Self {
-                if form.shape.size() == 0 {
-                    // The strides of an empty view may look as if they overlap.
-                    return Self::from_shape(form.shape.clone(), &mut []).expect("it needs no element");
-                }
-                let shape = form.shape.clone().strides(form.distances.clone());
+                let (shape, lowest) = (form.shape.clone(), first.wrapping_offset(form.lowest));
+                // `ndarray` may take the strides of an empty view to overlap, and needs none.
+                let shape: StrideShape<E> = match shape.size() == 0 {
+                    true => shape.into(),
+                    false => shape.strides(form.distances.clone()),
+                };
                 // SAFETY: this view has the elements of the caller's item.
-                let mut view = unsafe { Self::from_shape_ptr(shape, first.offset(form.lowest)) };
-                if form.lowest < 0 {
-                    let axes = (0..view.ndim()).filter(|&axis| form.inverted[axis] == 1);
-                    axes.for_each(|axis| view.invert_axis(Axis(axis)));
+                let mut view = unsafe { Self::from_shape_ptr(shape, lowest) };
+                for axis in 0..view.ndim() {
+                    if form.inverted[axis] == 1 {
+                        view.invert_axis(Axis(axis));
+                    }
                 }
                 view
             }

@@ -54,8 +54,26 @@ impl<I: Item, D: Dimension> Cursor for ArrayItems<I, D> {
         let stride = self.array.layout.row.stride;
         self.at.offset = self.at.offset.wrapping_add(stride.wrapping_mul(len as isize));
         self.at.in_row -= len;
-        // SAFETY: these positions are within the row and our range, and the walk has just passed them.
-        (0..len).map(move |index| unsafe { I::at(first.offset(index as isize * stride), &form) })
+        Row { first, stride, form, indices: 0..len }
+    }
+}
+
+/// Positions that a walk has passed. Unlike a closure, its step is sure to be inlined.
+struct Row<I: Item> {
+    first: *mut I::Element,
+    stride: isize,
+    form: I::Form,
+    indices: Range<usize>,
+}
+
+impl<I: Item> Iterator for Row<I> {
+    type Item = I;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<I> {
+        let offset = self.indices.next()? as isize * self.stride;
+        // SAFETY: the position is within the array and the walk's range, and comes once.
+        Some(unsafe { I::at(self.first.offset(offset), &self.form) })
     }
 }
 
