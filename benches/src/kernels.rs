@@ -63,6 +63,7 @@ fn sum_pairs(x: &[f32], y: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     lanes.into_iter().chain(rest).sum()
 }
 
+/// The dot product, vectorised.
 #[inline(never)]
 pub fn dot(x: &[f32], y: &[f32]) -> f32 {
     sum_pairs(x, y, |x, y| x * y)

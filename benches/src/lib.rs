@@ -12,3 +12,5 @@ pub mod profile;
 pub mod runtime;
 pub mod tree;
 pub mod work;
+
+pub use kernels::dot;

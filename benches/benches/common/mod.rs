@@ -17,3 +17,16 @@ pub fn run(millis: u64, benchmarks: &[fn(&mut Criterion)]) {
     }
     criterion.final_summary();
 }
+
+/// Times each `name => expression` as a case of the group `$group`.
+#[allow(unused_macros, reason = "each benchmark uses a part")]
+macro_rules! compare {
+    ($criterion:expr, $group:expr, $($name:literal => $job:expr),+ $(,)?) => {{
+        let mut group = $criterion.benchmark_group($group);
+        group.sampling_mode(criterion::SamplingMode::Flat);
+        $(group.bench_function($name, |bencher| bencher.iter(|| $job));)+
+    }};
+}
+
+#[allow(unused_imports, reason = "each benchmark uses a part")]
+pub(crate) use compare;

@@ -1,0 +1,67 @@
+//! Vectors by value, `try_map`, arrays and pipelines, beside rayon.
+
+mod common;
+
+use std::hint::black_box;
+
+use common::compare;
+use criterion::Criterion;
+use ndarray::{Array2, Array3, Zip, s};
+use rayon::prelude::*;
+
+fn main() {
+    common::run(200, &[vectors, arrays, pipeline]);
+}
+
+fn vectors(criterion: &mut Criterion) {
+    for len in [100, 500_000] {
+        let mut words: Vec<String> = (0..len).map(|number| number.to_string()).collect();
+        compare!(criterion, format!("try_map {len}"),
+            "rayon" => words.par_iter().map(|word| word.parse()).collect::<Result<Vec<u32>, _>>(),
+            "parallel" => parallel::try_map(&words, |word| word.parse::<u32>()),
+        );
+        let change = |mut word: String| {
+            word.make_ascii_uppercase();
+            word
+        };
+        compare!(criterion, format!("map by value {len}"),
+            "rayon" => words = std::mem::take(&mut words).into_par_iter().map(change).collect(),
+            "parallel" => words = parallel::map(std::mem::take(&mut words), change),
+        );
+    }
+}
+
+fn arrays(criterion: &mut Criterion) {
+    for side in [16, 200, 1500] {
+        macro_rules! both {
+            ($name:literal, $to:expr, $from:expr, |$a:pat_param, $b:pat_param| $body:expr) => {
+                compare!(criterion, format!("ndarray {} {side}", $name),
+                    "Zip" => Zip::from($to).and($from).par_for_each(|$a, $b| $body),
+                    "parallel" => parallel::for_each(($to, $from), |($a, $b)| $body),
+                )
+            };
+        }
+        let (mut a, b) = (Array2::<f32>::zeros((side, side)), Array2::<f32>::ones((side, side)));
+        both!("contiguous", a.view_mut(), b.view(), |a, b| *a += b);
+        both!("column-major", a.view_mut().reversed_axes(), b.t(), |a, b| *a += b);
+        both!("transpose", a.view_mut(), b.t(), |a, b| *a = *b);
+        both!("rows", a.rows_mut(), b.rows(), |mut a, b| a += &b);
+        let (mut a, b) =
+            (Array3::<f32>::zeros((side, side, 4)), Array3::<f32>::ones((side, side, 4)));
+        both!("3 of 4 channels", a.slice_mut(s![.., .., ..3]), b.slice(s![.., .., 1..]), |a, b| {
+            *a += b
+        });
+        both!("pixels", a.rows_mut(), b.rows(), |mut a, b| a[0] += b[1]);
+    }
+}
+
+/// A step takes about a nanosecond. `par_bridge` does less than the pipeline: it keeps no order.
+fn pipeline(criterion: &mut Criterion) {
+    for (len, steps) in [(10, 1000), (100_000, 100), (20_000, 1000), (20, 1_000_000)] {
+        let work = |item: u64| (0..steps).fold(item, |x, _| black_box(x.wrapping_mul(3)));
+        compare!(criterion, format!("pipeline of {len} with {steps} steps"),
+            "par_bridge" => (0..len).par_bridge().for_each(|item| _ = black_box(work(item))),
+            "parallel" => parallel::pipeline(0..len, work, |output| _ = black_box(output)),
+        );
+    }
+}
