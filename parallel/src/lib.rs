@@ -59,8 +59,8 @@
 //!
 //! # Panics in bodies
 //!
-//! A panic stops a loop promptly: threads finish the block that they are in, which the pace so far
-//! sizes to last 40 microseconds at most, or one item. It then reaches the caller with its payload.
+//! A panic stops a loop promptly: threads finish the block that they are in, which the loop's pace
+//! sizes to last some tens of microseconds, or one item. It then reaches the caller with its payload.
 //!
 //! # Stopping the threads
 //!

@@ -5,7 +5,8 @@ use crate::backend::Chosen;
 
 /// Runs `a` and `b`, in parallel if a thread is free, and returns both results.
 ///
-/// A nested `join` costs a few nanoseconds, so recursion needs no cut-off.
+/// A nested `join` costs a few nanoseconds, so recursion needs no cut-off. An idle thread can take `b`
+/// at any depth, even while `a` is blocked. With no thread free, `b` runs after `a`.
 ///
 /// ```
 /// fn fibonacci(n: u32) -> u64 {
@@ -32,7 +33,7 @@ pub fn join<A: Send, B: Send>(
 /// Runs `body` on the caller, and returns its result once every task spawned in the scope has run.
 ///
 /// Tasks may borrow from outside the scope, and spawn more. They run in no particular order, and
-/// with no thread free only after `body` returns, so neither may wait for the other.
+/// with no thread free only after `body` returns, so they must not count on one another.
 ///
 /// ```
 /// let (mut left, mut right) = (0, 0);
