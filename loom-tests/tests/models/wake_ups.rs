@@ -84,7 +84,7 @@ fn each_thief_fetches_the_next() {
 
 /// Two threads wait above a third, which offers them a half each.
 ///
-/// Fails if `wake_waiter` stops at a waiter that is awake.
+/// Fails if `wake_waiters` stops at a waiter that is awake.
 #[test]
 fn a_woken_waiter_wakes_the_next() {
     model::<System, _>(3, 1, || {

@@ -25,19 +25,37 @@ struct Helper {
     is_searcher: bool,
     /// How long it will spin for work, in nanoseconds.
     budget: u64,
-    /// Its first `Local::worked`.
+    /// How long its waker's last work took. Where that was long, so will the helper's be.
     worked: u64,
+    /// How often to send for another, if this one is dropped before it has run.
+    retries: u8,
+}
+
+/// Wakes a helper if work could otherwise go unnoticed.
+#[inline]
+pub(super) fn wake_if_unattended(
+    registry: &Registry,
+    epoch: Epoch,
+    make_pool: Option<MakePool>,
+    budget: u64,
+) {
+    if let Some(make_pool) = make_pool.filter(|_| registry.idle.is_unattended(epoch)) {
+        wake(registry, epoch, make_pool, budget);
+    }
 }
 
 /// Wakes a helper of `epoch`, if one is asleep. It will spin for `budget` nanoseconds.
 #[cold]
-pub(super) fn wake(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64) {
-    // Where the waker has found work to be long, so will the helper.
-    let worked = with_local(|local| local.worked.get());
+fn wake(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64) {
+    // A pool may offer the turn to a thread that cannot take it, being in the middle of other work.
+    send_for(registry, epoch, make_pool, budget, 8);
+}
+
+fn send_for(registry: &Registry, epoch: Epoch, make_pool: MakePool, budget: u64, retries: u8) {
     let Some((index, pool)) = registry.idle.lend(epoch, make_pool) else { return };
     let (is_searcher, index) = (registry.idle.start_searching(epoch), Some(index));
-    let registry = registry.me.upgrade();
-    let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget, worked };
+    let (registry, worked) = (registry.me.upgrade(), with_local(|local| local.worked.get()));
+    let helper = Helper { registry, epoch, make_pool, index, is_searcher, budget, worked, retries };
     // Being busy keeps a pool from running the helper here.
     super::busy(|| pool.lend(backend::Helper::new(|| unwind::or_abort(|| helper.run()))));
 }
@@ -52,9 +70,11 @@ impl Helper {
 
     fn serve(&mut self, registry: &Registry, local: &Local) {
         let (idle, epoch, make_pool) = (&registry.idle, self.epoch, self.make_pool);
+        self.retries = 0;
         local.worked.set(self.worked);
         let mut search = Search::new(Thief::helper(registry, epoch), local);
-        // A helper that finds work after the long time that waking takes brings two more.
+        // Work that has outlasted a wake-up is long, so a helper that finds some wakes one more
+        // than it owes as the searcher. That doubles the helpers at each step.
         let mut is_fresh = true;
         loop {
             let is_current = idle.is_current(epoch);
@@ -74,7 +94,7 @@ impl Helper {
                     if std::mem::take(&mut is_fresh) {
                         wake(registry, epoch, make_pool, self.budget);
                     }
-                    search.run(loot);
+                    search.finish(loot.run(local));
                     self.budget = spin_budget(left, local.worked.get());
                     continue;
                 }
@@ -89,7 +109,8 @@ impl Helper {
                     if stays && is_hot && awake + 1 < sync::cpus() {
                         wake(registry, epoch, make_pool, 0);
                     }
-                    // Short loops invite only the lowest indices, so it moves down to fill a gap.
+                    // Short loops invite only the lowest worker indices. If one of those is
+                    // unused, the helper leaves and comes back with it.
                     if stays && usize::from(local.index.get()) <= awake {
                         continue;
                     }
@@ -127,6 +148,9 @@ impl Drop for Helper {
         let registry = registry.as_deref().unwrap_or_else(|| Registry::shared());
         self.leave(registry);
         registry.idle.returned(self.epoch);
+        if self.retries > 0 && registry.idle.is_current(self.epoch) {
+            send_for(registry, self.epoch, self.make_pool, self.budget, self.retries - 1);
+        }
     }
 }
 

@@ -91,7 +91,8 @@ struct PoolState {
     lent: usize,
     /// Unused worker indices below the highest that has been taken.
     vacant: BinaryHeap<Reverse<u16>>,
-    retry_at: u64,
+    /// The threads that the pool last failed to reach, and until when not to try that again.
+    failure: (usize, u64),
 }
 
 impl IdleSet {
@@ -257,7 +258,7 @@ impl IdleSet {
                 awake: 0,
                 lent: 0,
                 vacant,
-                retry_at: 0,
+                failure: (usize::MAX, 0),
             });
         };
         let result = f(&mut pools.all[position]);
@@ -271,28 +272,40 @@ impl IdleSet {
         if self.awake(epoch).unwrap_or(0) + 1 >= epoch.threads() {
             return None;
         }
-        self.with_pool(epoch, Some(make), |state| {
+        let (index, pool, awake) = self.with_pool(epoch, Some(make), |state| {
+            let (count, until) = state.failure;
+            if state.awake + 1 >= count && sync::now() < until {
+                return None;
+            }
             let index = self.take_index(state)?;
             state.lent += 1;
-            Some((index, Arc::clone(&state.pool)))
-        })
+            Some((index, Arc::clone(&state.pool), state.awake))
+        })?;
+        if pool.grow(awake) {
+            return Some((index, pool));
+        }
+        self.with_pool(epoch, None, |state| {
+            state.failure = (awake, sync::now() + RETRY_AFTER);
+            Some(())
+        });
+        self.leave(epoch, index);
+        self.returned(epoch);
+        None
     }
 
     /// Counts a helper that has just left as awake again, if there is room.
     pub(super) fn come_back(&self, epoch: Epoch) -> Option<u16> {
-        self.with_pool(epoch, None, |state| self.take_index(state))
+        let (index, pool, awake) = self.with_pool(epoch, None, |state| {
+            Some((self.take_index(state)?, Arc::clone(&state.pool), state.awake))
+        })?;
+        // Another helper may have been sent for meanwhile, who would wait for this one's thread.
+        pool.grow(awake);
+        Some(index)
     }
 
     /// The lowest worker index that is free.
     fn take_index(&self, state: &mut PoolState) -> Option<u16> {
-        let awake = state.awake + 1;
-        if awake >= state.epoch.threads() || (state.retry_at != 0 && sync::now() < state.retry_at) {
-            return None;
-        }
-        if !state.pool.grow(awake) {
-            state.retry_at = sync::now() + RETRY_AFTER;
-            return None;
-        }
+        let awake = Some(state.awake + 1).filter(|awake| *awake < state.epoch.threads())?;
         self.set_awake(state, awake);
         Some(state.vacant.pop().map_or(awake as u16, |Reverse(index)| index))
     }
@@ -317,8 +330,7 @@ impl IdleSet {
 
     /// The pool of `epoch`, with all of its threads running.
     pub(super) fn whole_pool(&self, epoch: Epoch, make: MakePool) -> Option<Arc<dyn Pool>> {
-        self.with_pool(epoch, Some(make), |state| {
-            state.pool.grow(epoch.threads()).then(|| Arc::clone(&state.pool))
-        })
+        let pool = self.with_pool(epoch, Some(make), |state| Some(Arc::clone(&state.pool)));
+        pool.filter(|pool| pool.grow(epoch.threads()))
     }
 }

@@ -21,7 +21,7 @@ pub(super) enum Stage {
 /// The part of a job that does not depend on its closure. The jobs of a slot form a list.
 pub(super) struct Job {
     pub(super) older: *const Job,
-    /// Only set once the job is public, since every store counts in a private one.
+    /// Left unset until the job is public, which saves a private push two stores.
     public: Cell<MaybeUninit<Public>>,
     stage: AtomicU32,
     run: unsafe fn(*const Job),
@@ -75,7 +75,7 @@ impl Job {
     /// The caller has stolen `job`, and has not run it yet.
     pub(super) unsafe fn run(job: *const Job) {
         // SAFETY: the owner waits until the job is done (invariant 4), and `run` suits its type.
-        unsafe { (*job).trace.enter((*job).public().float_mode, || ((*job).run)(job)) }
+        unsafe { ((*job).run)(job) }
     }
 }
 
@@ -107,7 +107,8 @@ impl<F: FnOnce(bool) -> R + Send, R: Send> StackJob<F, R> {
         // SAFETY: `job` points to a whole `Self`, which the thief has to itself until it is done.
         unsafe {
             let this = &*job.cast::<Self>();
-            let result = unwind::catch(|| this.take_closure()(true));
+            let (closure, Public { float_mode, .. }) = (this.take_closure(), this.job.public());
+            let result = unwind::catch(|| this.job.trace.enter(float_mode, || closure(true)));
             this.result.with_mut(|place| place.write(MaybeUninit::new(result)));
         }
     }

@@ -2,7 +2,7 @@
 
 use super::context::{Activity, Local, scoped, with_local};
 use super::slot::Slot;
-use super::steal::{Cause, Thief, Visit};
+use super::steal::{Cause, Thief, Visit, report};
 use super::tenancy::{Tenancy, with_tenancy};
 use crate::backend::{Backend, Lending};
 use crate::sys::unwind;
@@ -105,6 +105,6 @@ fn steal(local: &Local, slot: &Slot) -> bool {
             Visit::Asked(state) => thief.visit(local, slot, state, Cause::Rescue),
             visit => visit,
         };
-        if let Visit::Took(loot) = visit { (loot.run(local), true).1 } else { false }
+        if let Visit::Took(loot) = visit { (report(loot.run(local)), true).1 } else { false }
     })
 }

@@ -7,7 +7,7 @@ use super::part::Loop;
 use super::slot::{Locked, Slot};
 use super::state::State;
 use super::steal::Thief;
-use super::wait::{wait, wake_waiter};
+use super::wait::{wait, wake_waiters};
 use crate::backend::{Backend, Lending};
 use crate::policy::waiting::spin_budget;
 use crate::sys::ambient::Ambient;
@@ -148,7 +148,9 @@ impl<'a> Region<'a> {
         let help = |index: usize| {
             let thief = Thief::waiter(&frame, team, ptr::null());
             let help = || wait(thief, || team.first_child().is_none(), may_park);
-            unwind::or_abort(|| with_local(|local| local.as_worker(index as u16, help)));
+            unwind::or_abort(|| {
+                with_local(|local| local.as_worker(index.min(frame.threads) as u16, help))
+            });
         };
         local.owning(team, &self.frame, || B::team(self.frame.threads, &mut lead, &help));
         lead();
@@ -241,12 +243,22 @@ impl<'a> Region<'a> {
     pub(super) fn wake(&self, slot: &Slot) {
         let Frame { registry, epoch, make_pool, .. } = self.frame;
         if registry.sleepers.load(Relaxed) > 0 {
-            wake_waiter(slot);
+            wake_waiters(slot, false);
         }
-        if let Some(make_pool) = make_pool.filter(|_| registry.idle.is_unattended(epoch)) {
-            helper::wake(registry, epoch, make_pool, self.spin_budget);
-        }
+        helper::wake_if_unattended(registry, epoch, make_pool, self.spin_budget);
     }
+}
+
+/// Unlocks a slot whose work a cap has kept threads from, and wakes those that may take it now. The
+/// nearest waiter may be under the cap already, so one is woken at each level.
+pub(super) fn wake_all(locked: Locked<'_>) {
+    let Region { frame: Frame { registry, epoch, make_pool, .. }, spin_budget, .. } =
+        *locked.region();
+    if registry.sleepers.load(Relaxed) > 0 {
+        wake_waiters(locked.slot, true);
+    }
+    drop(locked);
+    helper::wake_if_unattended(registry, epoch, make_pool, spin_budget);
 }
 
 /// Makes a new slot a child of `parent`, and returns the workers that it may invite, up to `most`.

@@ -185,12 +185,14 @@ impl Registry {
     /// As for [`Slot::acquire`].
     #[inline]
     pub(super) unsafe fn acquire(&self, local: &Local, region: &Region<'_>) -> Locked<'_> {
-        let start = match local.index.get() {
-            0 => local.usual_slot.get(),
-            worker => SLOTS_PER_WORKER * usize::from(worker),
+        let start = match (local.slot(), local.index.get()) {
+            (Some(outer), _) => outer.index() + 1,
+            (None, 0) => local.usual_slot.get(),
+            (None, worker) => SLOTS_PER_WORKER * usize::from(worker),
         };
         // SAFETY: passed on from the caller.
-        let first = (start < self.used()).then(|| unsafe { self.slot(start).acquire(region) });
+        let first =
+            (start < self.used()).then(|| unsafe { self.slot(start).acquire(start, region) });
         // SAFETY: as above.
         first.flatten().unwrap_or_else(|| unsafe { self.acquire_from(start, local, region) })
     }
@@ -208,7 +210,7 @@ impl Registry {
                     self.used.fetch_max(index + 1, Relaxed);
                 }
                 // SAFETY: passed on from the caller.
-                unsafe { self.slot(index).acquire(region) }.map(|locked| (index, locked))
+                unsafe { self.slot(index).acquire(index, region) }.map(|locked| (index, locked))
             });
         let (index, locked) = found.expect("the table grows");
         if moves {

@@ -5,7 +5,7 @@ use super::registry::{Mailbox, SLOTS_PER_WORKER};
 use super::slot::Slot;
 use super::spin::{Spin, bounded};
 use super::state::State;
-use super::steal::{Cause, Loot, Thief, Visit};
+use super::steal::{Cause, Loot, Thief, Visit, report};
 use crate::policy::waiting::{next_pause, rescue_delay, steal_delay};
 use crate::sys::sync;
 use std::ptr;
@@ -69,7 +69,7 @@ impl<'a> Search<'a> {
             pause: 0,
             stamps,
             outlasted: 0,
-            now: 0,
+            now: sync::now(),
         };
         if thief.root.is_some_and(|(root, _)| local.slot().is_some_and(|own| ptr::eq(own, root))) {
             // The thread has just been at work, so any invitation is old.
@@ -120,10 +120,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Runs what a hunt has found.
-    pub(super) fn run(&mut self, loot: Loot<'a>) {
-        let start = if self.now == 0 { sync::now() } else { self.now };
-        let parent = loot.run(self.local);
+    /// Ends a steal that a hunt has found, given the slot that running it has returned.
+    pub(super) fn finish(&mut self, slot: &'a Slot) {
+        let (start, parent) = (self.now, report(slot));
         self.now = sync::now();
         self.local.worked.set(self.now - start);
         if self.now - start > self.pause {
@@ -185,7 +184,8 @@ impl<'a> Search<'a> {
                 self.is_surplus(),
                 self.local.worked.get(),
                 self.thief.epoch.threads().min(sync::cpus()),
-            ) + state.patience();
+            )
+            .saturating_add(state.patience());
             self.outlasted = delay;
             self.candidate =
                 Some(Candidate { slot, state, due: self.now + bounded(delay), is_asked: false });

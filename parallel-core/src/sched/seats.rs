@@ -131,7 +131,7 @@ impl Drop for Wake {
         for registry in self.0.as_deref().into_iter().chain([Registry::shared()]) {
             for slot in (0..registry.used()).map(|index| registry.slot(index)) {
                 let has_work = |state: super::state::State| state.may_have_work();
-                slot.lock_if(slot.state(), has_work).inspect(|locked| locked.region().wake(slot));
+                slot.lock_if(slot.state(), has_work).into_iter().for_each(super::region::wake_all);
             }
         }
     }

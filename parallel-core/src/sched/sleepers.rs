@@ -60,6 +60,11 @@ impl Sleepers {
         self.leave(false);
     }
 
+    #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
+    pub(super) fn is_locked(&self) -> bool {
+        self.wake_ups.try_lock().is_err()
+    }
+
     /// Whether a thread here would help with the work of a child that has this `origin`.
     #[inline]
     pub(super) fn want(&self, origin: *const Job) -> bool {

@@ -63,7 +63,10 @@ struct Private {
     newest: AtomicPtr<Job>,
     /// The first item that the owner has not claimed, while the items are private.
     next_item: AtomicUsize,
-    /// That at the oldest job. Reading it for each would take longer than the whole join.
+    /// The slot's place in its registry.
+    index: AtomicUsize,
+    /// The floating-point mode when the oldest job was pushed, which stands for that of all.
+    /// Reading it for each would take longer than the whole join.
     float_mode: AtomicUsize,
 }
 
@@ -90,6 +93,7 @@ impl Slot {
                 private: CachePadded::new(Private {
                     newest: AtomicPtr::new(null_mut()),
                     next_item: AtomicUsize::new(0),
+                    index: AtomicUsize::new(0),
                     float_mode: AtomicUsize::new(0),
                 }),
             }
@@ -136,16 +140,23 @@ impl Slot {
         self.region.load(Relaxed).cast()
     }
 
-    /// Takes the slot for work in `region`, if it is free.
+    /// Its place in the registry, if the caller owns it.
+    #[inline]
+    pub(super) fn index(&self) -> usize {
+        self.private.index.load(Relaxed)
+    }
+
+    /// Takes the slot at `index` for work in `region`, if it is free.
     ///
     /// # Safety
     ///
     /// The region must live until the slot is freed (invariant 3).
     #[inline]
-    pub(super) unsafe fn acquire(&self, region: &Region<'_>) -> Option<Locked<'_>> {
+    pub(super) unsafe fn acquire(&self, index: usize, region: &Region<'_>) -> Option<Locked<'_>> {
         let free = Some(self.state()).filter(|state| !state.is_active())?;
         let locked = self.exchange(free, free.acquired(!sync::has_heavy_fence())).ok()?;
         self.region.store(ptr::from_ref(region).cast_mut().cast(), Relaxed);
+        self.private.index.store(index, Relaxed);
         Some(locked)
     }
 
@@ -254,7 +265,7 @@ impl Slot {
     /// Makes the slot unusable in a forked child, if it was in use.
     #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
     pub(super) fn abandon(&self) {
-        if self.state().is_active() {
+        if self.state().is_active() || self.sleepers.is_locked() {
             self.state.store(State::forked().0, Relaxed);
         }
     }

@@ -5,7 +5,7 @@ use super::context::{Frame, Local};
 use super::idle::Epoch;
 use super::job::Job;
 use super::part::{Block, Blocks};
-use super::region::{Region, finish};
+use super::region::{Region, finish, wake_all};
 use super::registry::Registry;
 use super::scope::{self, Task};
 use super::slot::{Locked, Slot};
@@ -104,7 +104,11 @@ impl<'a> Thief<'a> {
         // After this, the owner's earlier pushes, pops and claims can be seen, and its later ones
         // see the request (invariant 5).
         let has_fenced = cause == Cause::Rescue
-            && if seen.is_fenced() { (sync::fence(SeqCst), true).1 } else { sync::heavy_fence() };
+            && if seen.is_fenced() {
+                (sync::fence(SeqCst), true).1
+            } else {
+                sync::heavy_fence() || (sync::nap(), false).1
+            };
         let is_wanted = |state: State| match cause {
             Cause::Invitation => state.is_open(),
             _ => state.stamp() == seen.stamp() && state.may_have_work(),
@@ -133,9 +137,10 @@ impl<'a> Thief<'a> {
     /// Takes the oldest of the victim's public work: items or tasks, and else a job.
     fn steal(&self, local: &Local, mut victim: Locked<'a>) -> Option<Loot<'a>> {
         let region = victim.region();
-        let permits = Permits::needed(region.frame.cap, self.held).take();
-        let permits =
-            permits.map_err(|some| some.give_back().then(|| region.wake(victim.slot))).ok()?;
+        let permits = match Permits::needed(region.frame.cap, self.held).take() {
+            Ok(permits) => permits,
+            Err(some) => return some.give_back().then(|| wake_all(victim)).and(None),
+        };
         // SAFETY: the new slot becomes a child of one of the region's, and so keeps that in use.
         let mut own = unsafe { self.registry.acquire(local, region) };
         let (cut, workers) = victim.split();
@@ -188,32 +193,36 @@ impl<'a> Thief<'a> {
 }
 
 impl<'a> Loot<'a> {
-    /// Returns the slot that the thief reported to, as it left it.
-    pub(super) fn run(self, local: &Local) -> Option<(&'a Slot, State)> {
+    /// Does the work. [`report`] must follow, on the slot that this returns. That is a step of its
+    /// own, because the region may end during it, and `self` refers to the region.
+    #[must_use]
+    pub(super) fn run(self, local: &Local) -> &'a Slot {
         let Self { slot, region, permits, first } = self;
-        let work = || {
-            region.ambient.enter(|| {
-                region.work(local, slot, || match first {
-                    // SAFETY: we have stolen the job.
-                    First::Job(job) => unsafe { Job::run(job) },
-                    First::Block(block, blocks) => {
-                        _ = region.as_loop().drain(region, slot, block, blocks)
-                    }
-                    First::Task(task) => scope::drain(region, slot, task),
-                })
-            })
+        let first = || match first {
+            // SAFETY: we have stolen the job.
+            First::Job(job) => unsafe { Job::run(job) },
+            First::Block(block, blocks) => {
+                region.ambient.enter(|| _ = region.as_loop().drain(region, slot, block, blocks));
+            }
+            First::Task(task) => region.ambient.enter(|| scope::drain(region, slot, task)),
         };
-        let (_wake, mut locked) = permits.seated(work);
+        drop(permits.seated(|| drop(region.work(local, slot, first))));
         if permits.give_back() {
-            region.wake(slot);
+            wake_all(slot.lock());
         }
         region.alive.check();
-        if slot.first_child().is_none() {
-            return finish(locked);
-        }
-        // Waiting for our own thieves would keep this thread from other work.
-        locked.work().is_orphan = true;
-        locked.state = locked.state.made_public();
-        None
+        slot
     }
+}
+
+/// Gives up a thief's slot. Returns the slot that it reported to, as it left that.
+pub(super) fn report(slot: &Slot) -> Option<(&Slot, State)> {
+    let mut locked = slot.lock();
+    if slot.first_child().is_none() {
+        return finish(locked);
+    }
+    // Waiting for our own thieves would keep this thread from other work.
+    locked.work().is_orphan = true;
+    locked.state = locked.state.made_public();
+    None
 }

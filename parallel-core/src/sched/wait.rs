@@ -25,9 +25,9 @@ pub(super) fn wait(thief: Thief<'_>, is_over: impl Fn() -> bool, may_park: impl 
             match search.hunt(wait_budget(search.is_crowded()), &is_over) {
                 Hunt::Found(loot, _) => {
                     if std::mem::take(&mut owes_wake_up) {
-                        wake_waiter(root);
+                        wake_waiters(root, false);
                     }
-                    search.run(loot);
+                    search.finish(loot.run(local));
                 }
                 Hunt::TimedOut { .. } if may_park() => {
                     thief.registry.sleepers.fetch_add(1, Relaxed);
@@ -44,12 +44,13 @@ pub(super) fn wait(thief: Thief<'_>, is_over: impl Fn() -> bool, may_park: impl 
     });
 }
 
-/// Wakes the nearest parked thread that would help with the work of `slot`, which is pinned.
+/// Wakes the nearest parked thread that would help with the work of `slot`, which is pinned, or
+/// one at `each_level` above it.
 #[cold]
-pub(super) fn wake_waiter(slot: &Slot) {
+pub(super) fn wake_waiters(slot: &Slot, each_level: bool) {
     let mut origin = ptr::null();
     for above in slot.lineage() {
-        if above.sleepers.want(origin) && above.sleepers.wake(1) {
+        if above.sleepers.want(origin) && above.sleepers.wake(1) && !each_level {
             return;
         }
         origin = above.origin();

@@ -582,3 +582,34 @@ mod policy {
         });
     }
 }
+
+/// Has the kernel refuse `membarrier` to this thread, and to those that it starts.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn refuse_the_barrier() {
+    let step = |code: u32, skip, k| libc::sock_filter { code: code as u16, jt: 0, jf: skip, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_membarrier as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the filter is valid, and only makes one call fail in this test's own process.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter), 0);
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_sandbox_that_refuses_the_barrier_hides_no_work() {
+    alone(|| {
+        refuse_the_barrier();
+        for_each_count(|threads| {
+            if threads > 1 {
+                beneath_joins(40, &blocked_join);
+            }
+        });
+    });
+}

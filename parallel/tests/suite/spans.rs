@@ -54,3 +54,30 @@ fn a_scoped_task_runs_in_the_span_of_its_scope() {
         parallel::scope(|scope| (0..threads).for_each(|_| scope.spawn(|_| task())));
     });
 }
+
+#[test]
+fn a_subscriber_that_panics_on_a_thief_is_a_panic_of_the_join() {
+    struct Fussy(std::thread::ThreadId, Flag);
+
+    impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Fussy {
+        fn on_enter(&self, _: &tracing::Id, _: tracing_subscriber::layer::Context<'_, S>) {
+            if std::thread::current().id() != self.0 {
+                self.1.raise();
+                throw("fussy");
+            }
+        }
+    }
+
+    at_each_count(|threads| {
+        let stolen = Flag::default();
+        let layer = Fussy(std::thread::current().id(), stolen.clone());
+        let subscriber =
+            tracing_subscriber::Layer::with_subscriber(layer, tracing_subscriber::registry());
+        let join = || parallel::join(|| stolen.wait(), || String::from("never made"));
+        if threads > 1 {
+            let _subscriber = tracing::subscriber::set_default(subscriber);
+            let nested = || parallel::scope(|_| info_span!("inner").in_scope(join));
+            assert_eq!(payload::<&str, _>(nested), "fussy");
+        }
+    });
+}

@@ -2,22 +2,31 @@
 //!
 //! With it, one side of a race can pay for both: the other needs only a compiler fence.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+const MISSING: u8 = 0;
+const UNTRIED: u8 = 1;
+const WORKING: u8 = 2;
 
 /// Guards no data: a thread that relies on the barrier checks that it has worked.
-static IS_AVAILABLE: AtomicBool = AtomicBool::new(cfg!(all(windows, not(miri))));
+static STATUS: AtomicU8 = AtomicU8::new(if cfg!(windows) { UNTRIED } else { MISSING });
 
-/// Whether [`barrier`] is expected to work.
+/// Whether [`barrier`] is expected to work. The first call tries it, since a program sets its
+/// sandbox up after the code is loaded.
 #[inline]
 pub(crate) fn has_barrier() -> bool {
-    IS_AVAILABLE.load(Relaxed)
+    let status = STATUS.load(Relaxed);
+    status == WORKING || status == UNTRIED && barrier()
 }
 
-/// False if it was refused, as by a sandbox that has been set up since the code was loaded.
+/// False if it was refused.
+#[cold]
 pub(crate) fn barrier() -> bool {
     let has_worked = interrupt_all();
-    if !has_worked {
-        IS_AVAILABLE.store(false, Relaxed);
+    let status = if has_worked { WORKING } else { MISSING };
+    // Every loop reads the status, so it is only written when it changes.
+    if STATUS.load(Relaxed) != status {
+        STATUS.store(status, Relaxed);
     }
     has_worked
 }
@@ -27,7 +36,9 @@ pub(crate) fn barrier() -> bool {
 #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
 pub(crate) fn register_barrier() {
     #[cfg(all(target_os = "linux", not(miri)))]
-    IS_AVAILABLE.store(membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), Relaxed);
+    if membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) {
+        STATUS.store(UNTRIED, Relaxed);
+    }
 }
 
 cfg_if::cfg_if! {
