@@ -56,7 +56,7 @@ fn an_early_exit_skips_no_earlier_index() {
     });
 }
 
-/// Fails if `Region::lead` does not wait for the children of its slot.
+/// Fails if `Region::outwait` does not wait for the children of its slot.
 #[test]
 fn no_helper_touches_a_region_after_its_caller_returns() {
     model::<Bundled, _>(2, 2, || {

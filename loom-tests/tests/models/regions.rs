@@ -7,7 +7,7 @@ use loom_tests::{Scratch, for_each, join, scope, with_threads};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
-/// Fails if `Region::lead` does not wait after its own part has panicked.
+/// Fails if `Region::outwait` does not wait after its own part has panicked.
 #[test]
 fn a_panic_reaches_the_caller_once_every_borrower_has_finished() {
     model::<Bundled, _>(2, 2, || {
@@ -22,7 +22,7 @@ fn a_panic_reaches_the_caller_once_every_borrower_has_finished() {
     });
 }
 
-/// Fails if `Region::lead` does not wait for the children of its slot.
+/// Fails if `Region::outwait` does not wait for the children of its slot.
 #[test]
 fn a_scope_ends_only_after_the_tasks_of_its_tasks() {
     model::<Bundled, _>(2, 2, || {

@@ -107,21 +107,28 @@ impl Profile {
         hint_flag(self.is_trial)
     }
 
-    /// Whether a run may be long, so that it should not begin without help.
-    fn may_be_long(&self) -> bool {
-        self.work == 0 || self.work() > WORTH_WAKING || u64::from(self.worst) > STALL
+    /// Whether some runs are long, so that none should have to wait for a rescue.
+    #[inline]
+    pub(crate) fn has_surprised(&self) -> bool {
+        hint_flag(u64::from(self.worst) > 4 * ALWAYS_SHARED)
+    }
+
+    fn is_long(&self) -> bool {
+        self.work == 0 || self.work() > WORTH_WAKING
     }
 
     /// Whether to wake a helper, `gap` after the last loop that found none awake. One that would
     /// still be spinning at the next loop is worth it.
     pub(crate) fn wakes(&self, gap: u64) -> bool {
-        hint_flag(self.may_be_long() || self.spin_budget(gap) > 0)
+        hint_flag(self.is_long() || self.has_surprised() || self.spin_budget(gap) > 0)
     }
 
-    /// Whether to gather a team, `gap` after the last loop.
-    pub(crate) fn gathers(&self, gap: u64) -> bool {
+    /// Whether to gather a team, `gap` after the last loop. Without one a block may be lost, which
+    /// is much of a loop that has `few_items`.
+    pub(crate) fn gathers(&self, gap: u64, few_items: bool) -> bool {
         let is_paused = self.stalls >= 2 && self.work() < 16 * STALL;
-        hint_flag(!is_paused && (self.may_be_long() || !self.is_alone && gap < 16 * STALL))
+        let pays = self.is_long() || !self.is_alone && gap < 16 * STALL;
+        hint_flag(!is_paused && (pays || few_items && self.has_surprised()))
     }
 
     /// How long a helper that is woken for this loop should wait for the next: not at all, if it
@@ -146,14 +153,18 @@ impl Profile {
     /// How many threads to plan for. More than `cpus` only pay if bodies block.
     pub(crate) fn threads(&self, cpus: usize) -> usize {
         hint_size(match self.work() {
+            _ if self.is_alone => 1,
             0 => cpus,
             work => ((work / WORK_PER_THREAD) as usize).min(cpus).max(2),
         })
     }
 
-    /// How far behind a planned thread may fall before another steals from it. A steal moves data
+    /// How far behind its plan a thread may fall before another steals from it. A steal moves data
     /// between caches, which slows the same thread in the next run.
     pub(crate) fn slack(&self, threads: usize) -> u64 {
+        if self.is_alone {
+            return self.patience();
+        }
         hint((self.work() / 16 / threads.max(1) as u64).min(LONGEST_PAUSE / 4))
     }
 
@@ -192,7 +203,7 @@ impl Profile {
         let passed = if self.stalls > 0 { narrow(run.work / WORK_PER_THREAD) } else { runs };
         self.left = self.left.saturating_sub(passed);
 
-        if run.overhead > STALL.max(2 * self.work()) && self.work > 0 {
+        if run.overhead > STALL.max(run.work.saturating_mul(2)) {
             // Once may be chance. Then do without, for long enough that trying again costs little.
             self.stalls = (self.stalls + 1).min(2);
             self.left = narrow(run.overhead / WORK_PER_THREAD * 32);
@@ -314,11 +325,11 @@ mod tests {
         let profile = &mut Profile::default();
         let run = |overhead, was_shared| Run { overhead, ..Run::of(400_000, was_shared) };
         profile.record(run(4_000_000, true), false, 2);
-        assert!(profile.gathers(0));
+        assert!(profile.gathers(0, false));
         profile.record(run(4_000_000, true), false, 2);
         let pause = (0..).take_while(|_| {
             profile.record(run(0, false), false, 2);
-            !profile.gathers(0)
+            !profile.gathers(0, false)
         });
         assert!((100..1000).contains(&pause.count()));
     }

@@ -6,6 +6,7 @@ use super::registry::Registry;
 use super::slot::Slot;
 use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::{Backend, Lending};
+use crate::policy::profile::is_sampled;
 use crate::settings::{self, MAX_THREADS, ThreadRule};
 use crate::sys::sync::per_thread;
 use crate::sys::unwind::Defer;
@@ -55,7 +56,7 @@ pub(super) struct Local {
     /// Where a caller looks for a free slot first.
     pub(super) usual_slot: Cell<usize>,
     /// Counts short loops, wrapping around.
-    pub(super) calls: Cell<u32>,
+    calls: Cell<u32>,
     /// How long the last work took that this thread stole, in nanoseconds.
     pub(super) worked: Cell<u64>,
     /// When this thread last finished a loop that found no helper at hand.
@@ -121,6 +122,12 @@ impl Local {
     #[inline(always)]
     pub(super) fn activity(&self) -> Activity {
         self.activity.get()
+    }
+
+    /// Whether to time this short loop.
+    #[inline]
+    pub(super) fn samples(&self) -> bool {
+        is_sampled(self.calls.replace(self.calls.get().wrapping_add(1)))
     }
 
     /// Runs `f` in another frame, whose registry is that of this thread's slot if it has one.

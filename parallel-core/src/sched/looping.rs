@@ -8,7 +8,7 @@ use super::slot::{Locked, Slot};
 use super::spin::bounded;
 use super::tenancy::{OwnThreads, has_own_threads};
 use crate::backend::{Backend, Lending};
-use crate::policy::profile::{Profile, Run, Split, estimate, is_sampled};
+use crate::policy::profile::{Profile, Run, Split, estimate};
 use crate::settings::spin_limit;
 use crate::sys::sync;
 use std::ops::{ControlFlow, Range};
@@ -89,7 +89,9 @@ fn start<B: Backend>(shape: Shape, code: usize, body: &dyn Body) {
         };
         match is_cold {
             true => cold::<B>(local, region, &shape, entry),
-            false if profile.shares() => shared::<B>(local, region, 0..len, entry, sync::now()),
+            false if profile.shares() || profile.has_surprised() => {
+                shared::<B>(local, region, 0..len, entry, sync::now())
+            }
             false => alone::<B>(local, region, len, entry, profile),
         }
     });
@@ -105,8 +107,7 @@ fn alone<B: Backend>(
     profile: Profile,
 ) {
     let (body, is_learning) = (region.as_loop(), profile.is_learning());
-    let call = local.calls.replace(local.calls.get().wrapping_add(1));
-    let start = if is_sampled(call) || is_learning { sync::now() } else { 0 };
+    let start = if local.samples() || is_learning { sync::now() } else { 0 };
     let (first, patience) = (body.blocks.next(0..len).end, bounded(profile.patience()));
     let fill = |locked: &mut Locked<'_>| {
         locked.work().items = first..len;
@@ -124,7 +125,7 @@ fn alone<B: Backend>(
     }
 }
 
-/// Invites other threads to `items`, the rest of a loop whose call began at `start`.
+/// Makes `items` public, and invites the threads that they are worth. They are the rest of a loop whose call began at `start`.
 #[inline(never)]
 fn shared<B: Backend>(
     local: &Local,
@@ -165,7 +166,14 @@ fn shared<B: Backend>(
     let split =
         (is_pair && from == 0 && own < len).then_some(Split { len, own, waited: worked - busy });
     entry.record(
-        Run { time: end - start, overhead, work, was_shared: true, was_helped: own < done, split },
+        Run {
+            time: end - start,
+            overhead,
+            work,
+            was_shared: threads > 1 || own < done,
+            was_helped: own < done,
+            split,
+        },
         false,
         region.frame.threads,
     );
@@ -177,11 +185,12 @@ fn cold<B: Backend>(local: &Local, region: &mut Region<'_>, shape: &Shape, entry
     let (profile, Frame { registry, epoch, threads, .. }) = (entry.load(), region.frame);
     let (start, len, is_team) = (sync::now(), shape.len, B::LENDING == Lending::Team);
     let gap = start - local.cold_at.get();
+    // With few items, one block is too much to run without help.
+    let few_items = len < 8 * threads;
     let wants_help = match shape.kind {
         Kind::Join => true,
-        _ if is_team => profile.gathers(gap),
-        // With few items, one block is too much to run without help.
-        _ if len < 8 * threads => true,
+        _ if is_team => profile.gathers(gap, few_items),
+        _ if few_items => true,
         // A helper that cannot spin will not be there for the next loop.
         _ if spin_limit(1) == 0 || !registry.idle.is_current(epoch) => profile.wakes(u64::MAX),
         _ => profile.wakes(gap),
@@ -192,14 +201,18 @@ fn cold<B: Backend>(local: &Local, region: &mut Region<'_>, shape: &Shape, entry
         let body = region.body.as_mut().expect("the region is a loop");
         // One block may be lost, and with a pool the delay of a wake-up too.
         body.blocks.largest /= if is_team { 1 } else { 2 };
-        let (done, end) = local.doing(Activity::Busy, || body.drain_watched(len, start + patience));
+        let (done, seen) = local.doing(Activity::Busy, || body.drain_watched(len, start, patience));
         if done == len {
-            entry.record(Run::of(end - start, false), false, threads);
-            return local.cold_at.set(end);
+            // A run that was too short for a look at the clock is only timed now and then.
+            let is_sample = seen == start && !profile.is_learning();
+            if !is_sample || local.samples() {
+                entry.record(Run::of(sync::now() - start, false), is_sample, threads);
+            }
+            return local.cold_at.set(seen);
         }
         body.blocks.pace = body.blocks.pace.cautious();
         shared::<B>(local, region, done..len, entry, start);
-    } else if is_team || profile.shares() {
+    } else if is_team || profile.shares() || profile.has_surprised() {
         shared::<B>(local, region, 0..len, entry, start);
     } else {
         alone::<B>(local, region, len, entry, profile);

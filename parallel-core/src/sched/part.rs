@@ -3,6 +3,7 @@
 use super::region::Region;
 use super::slot::{Locked, Slot};
 use crate::policy::blocks::{self, Pace};
+use crate::sys::os::Moment;
 use crate::sys::sync;
 use std::ops::{ControlFlow, Range};
 use std::ptr;
@@ -165,18 +166,19 @@ impl Loop<'_> {
         }
     }
 
-    /// Runs the items up to `len` with no slot, until a block ends after `deadline`. Returns how far
-    /// that came, and when.
-    pub(super) fn drain_watched(&self, len: usize, deadline: u64) -> (usize, u64) {
-        let mut done = 0;
-        loop {
+    /// Runs the items up to `len` with no slot, until a block ends more than `patience` after
+    /// `start`. Returns how far that came, and the latest reading of the clock.
+    #[inline]
+    pub(super) fn drain_watched(&self, len: usize, start: u64, patience: u64) -> (usize, u64) {
+        let (mut done, mut now, mut moment) = (0, start, Moment::begin());
+        while done < len && now - start <= patience {
             let block = self.blocks.next(done..len);
             done = if self.body.run(block.clone(), None).is_break() { len } else { block.end };
-            let now = sync::now();
-            if done == len || now > deadline {
-                return (done, now);
+            if moment.has_passed() {
+                now = sync::now();
             }
         }
+        (done, now)
     }
 
     /// The rest of a private claim of `block` that needs the lock.

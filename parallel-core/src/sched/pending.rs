@@ -105,6 +105,6 @@ fn steal(local: &Local, slot: &Slot) -> bool {
             Visit::Asked(state) => thief.visit(local, slot, state, Cause::Rescue),
             visit => visit,
         };
-        if let Visit::Took(loot) = visit { (report(loot.run(local)), true).1 } else { false }
+        if let Visit::Took(loot) = visit { (report(loot.run(local).lock()), true).1 } else { false }
     })
 }

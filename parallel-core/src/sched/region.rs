@@ -6,7 +6,7 @@ use super::job::{Job, Stage};
 use super::part::Loop;
 use super::slot::{Locked, Slot};
 use super::state::State;
-use super::steal::Thief;
+use super::steal::{Thief, report};
 use super::wait::{wait, wake_waiters};
 use crate::backend::{Backend, Lending};
 use crate::policy::waiting::spin_budget;
@@ -84,10 +84,10 @@ impl<'a> Region<'a> {
                 };
                 let (slot, filled) = (locked.slot, fill(&mut locked));
                 self.announce(locked);
-                let lead = || self.lead(local, slot, || first(slot, filled));
+                let work = || self.work(local, slot, || first(slot, filled));
                 match team {
-                    Some(team) => Some(self.gather::<B>(local, team, lead)),
-                    None => (lead(), None).1,
+                    Some(team) => Some(self.gather::<B>(local, team, || _ = report(work()))),
+                    None => (self.outwait(local, work()), None).1,
                 }
             },
         );
@@ -113,10 +113,10 @@ impl<'a> Region<'a> {
         locked
     }
 
-    /// The caller's part: its own work, and then the wait for thieves.
+    /// Waits for the thieves of the caller's slot, and frees it.
     #[inline(always)]
-    fn lead(&self, local: &Local, slot: &Slot, first: impl FnOnce()) {
-        let mut locked = self.work(local, slot, first);
+    fn outwait(&self, local: &Local, mut locked: Locked<'_>) {
+        let slot = locked.slot;
         while slot.first_child().is_some() {
             drop(locked);
             let is_over = || slot.first_child().is_none();
@@ -128,13 +128,15 @@ impl<'a> Region<'a> {
         finish(locked);
     }
 
-    /// Runs `lead` with a team, whose threads wait for it to end beneath `team`, and help meanwhile.
+    /// Runs `lead` with a team. All its threads, the leader too, then wait for the work beneath `team`.
     fn gather<B: Backend>(&self, local: &Local, team: &Slot, lead: impl FnOnce()) -> u64 {
         let (has_begun, mut lead, mut done_at) = (AtomicBool::new(false), Some(lead), 0);
+        let is_over = || team.first_child().is_none();
         let mut lead = || {
             if let Some(lead) = lead.take() {
                 has_begun.store(true, Relaxed);
                 lead();
+                wait(Thief::waiter(&self.frame, team, ptr::null()), is_over, || true);
                 done_at = sync::now();
             }
         };
@@ -147,14 +149,16 @@ impl<'a> Region<'a> {
         let frame = Frame { cap: None, ..self.frame };
         let help = |index: usize| {
             let thief = Thief::waiter(&frame, team, ptr::null());
-            let help = || wait(thief, || team.first_child().is_none(), may_park);
+            let help = || wait(thief, is_over, may_park);
             unwind::or_abort(|| {
                 with_local(|local| local.as_worker(index.min(frame.threads) as u16, help))
             });
         };
-        local.owning(team, &self.frame, || B::team(self.frame.threads, &mut lead, &help));
-        lead();
-        finish(team.lock());
+        local.owning(team, &self.frame, || {
+            B::team(self.frame.threads, &mut lead, &help);
+            lead();
+        });
+        self.outwait(local, team.lock());
         done_at
     }
 

@@ -6,7 +6,7 @@ use super::slot::Slot;
 use super::spin::{Spin, bounded};
 use super::state::State;
 use super::steal::{Cause, Loot, Thief, Visit, report};
-use crate::policy::waiting::{next_pause, rescue_delay, steal_delay};
+use crate::policy::waiting::{next_pause, rescue_delay, steal_delay, yield_interval};
 use crate::sys::sync;
 use std::ptr;
 
@@ -54,11 +54,13 @@ pub(super) struct Search<'a> {
     pub(super) outlasted: u64,
     /// The latest reading of the clock.
     now: u64,
+    yielded_at: u64,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(thief: Thief<'a>, local: &'a Local) -> Self {
         let (mail, candidate, round, stamps) = (None, None, Round::default(), None);
+        let now = sync::now();
         let mut search = Self {
             thief,
             local,
@@ -69,7 +71,8 @@ impl<'a> Search<'a> {
             pause: 0,
             stamps,
             outlasted: 0,
-            now: sync::now(),
+            now,
+            yielded_at: now,
         };
         if thief.root.is_some_and(|(root, _)| local.slot().is_some_and(|own| ptr::eq(own, root))) {
             // The thread has just been at work, so any invitation is old.
@@ -122,8 +125,15 @@ impl<'a> Search<'a> {
 
     /// Ends a steal that a hunt has found, given the slot that running it has returned.
     pub(super) fn finish(&mut self, slot: &'a Slot) {
-        let (start, parent) = (self.now, report(slot));
+        let (start, parent) = (self.now, report(slot.lock()));
         self.now = sync::now();
+        if self.thief.root.is_none()
+            && self.now - self.yielded_at > bounded(yield_interval(false).saturating_mul(16))
+        {
+            // A thread that gives way between jobs is rarely preempted in the middle of one.
+            self.yielded_at = self.now;
+            sync::yield_now();
+        }
         self.local.worked.set(self.now - start);
         if self.now - start > self.pause {
             self.pause = 0;

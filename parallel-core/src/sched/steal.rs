@@ -215,10 +215,9 @@ impl<'a> Loot<'a> {
     }
 }
 
-/// Gives up a thief's slot. Returns the slot that it reported to, as it left that.
-pub(super) fn report(slot: &Slot) -> Option<(&Slot, State)> {
-    let mut locked = slot.lock();
-    if slot.first_child().is_none() {
+/// Gives up a slot that has no work left. Returns the slot that it reported to, as it left that.
+pub(super) fn report(mut locked: Locked<'_>) -> Option<(&Slot, State)> {
+    if locked.slot.first_child().is_none() {
         return finish(locked);
     }
     // Waiting for our own thieves would keep this thread from other work.

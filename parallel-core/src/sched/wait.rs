@@ -17,6 +17,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 /// if it has no work and must not park.
 pub(super) fn wait(thief: Thief<'_>, is_over: impl Fn() -> bool, may_park: impl Fn() -> bool) {
     let (root, awaited) = thief.root.expect("a waiter has a root");
+    if is_over() {
+        return;
+    }
     with_local(|local| {
         let mut search = Search::new(thief, local);
         // It may have taken a wake-up that was meant for other work than it goes on to do.

@@ -5,6 +5,7 @@ mod barrier;
 mod cache;
 mod counts;
 mod float;
+mod moment;
 mod topology;
 
 cfg_if::cfg_if! {
@@ -39,6 +40,7 @@ pub use cache::prefetch;
 pub(crate) use family::{LibraryHold, now};
 pub use family::{in_shared_library, stack_depth};
 pub(crate) use float::FloatMode;
+pub(crate) use moment::Moment;
 #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
 pub(crate) use platform::forget_cpus;
 pub use platform::{Mask, ThreadId, use_all_cpus, with_all_cpus};
