@@ -195,7 +195,7 @@ impl Profile {
             self.worst = work.max(faded as u32);
         }
         self.work = match run.was_shared {
-            true => work.max(self.work - self.work / 8),
+            true => work.max(self.work - self.work / 3),
             false => typical(if self.work == 0 { work } else { self.work }, work),
         };
         run.split.inspect(|split| self.balance(split, run.work));
