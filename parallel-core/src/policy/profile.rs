@@ -165,7 +165,7 @@ impl Profile {
         if self.is_alone {
             return self.patience();
         }
-        hint((self.work() / 16 / threads.max(1) as u64).min(LONGEST_PAUSE / 4))
+        hint((self.work() / 8 / threads.max(1) as u64).min(LONGEST_PAUSE / 4))
     }
 
     pub(crate) fn lead(&self) -> i8 {
@@ -230,11 +230,13 @@ impl Profile {
         let share = |items: usize| scale(256, items as u64, split.len as u64).min(256) as i64;
         let step = if share(split.own.saturating_add(split.len / 64 + 1)) < planned {
             (share(split.own) - planned) / 2
-        } else if split.waited > STEAL_DELAY + work / 64 {
+        } else if split.waited > 2 * STEAL_DELAY + work / split.len.clamp(1, 32) as u64 {
             scale(64, split.waited, work).clamp(1, 32) as i64
         } else {
-            // The other thread was done first, by an unknown time.
-            -i64::from(split.waited < BLOCK_COST && self.left.is_multiple_of(4))
+            // The other thread was done first, by an unknown time. Among few items, a blind step past
+            // the middle would cost a whole one.
+            let may_step = if split.len < 64 { self.lead > 0 } else { self.left.is_multiple_of(4) };
+            -i64::from(split.waited < BLOCK_COST && may_step)
         };
         self.lead = (i64::from(self.lead) + step).clamp(-120, 120) as i8;
     }
@@ -332,6 +334,21 @@ mod tests {
             !profile.gathers(0, false)
         });
         assert!((100..1000).contains(&pause.count()));
+    }
+
+    #[test]
+    fn the_cut_between_two_threads_follows_the_work() {
+        let profile = &mut Profile::default();
+        // The first quarter of the items is half of the work.
+        let time_to = |item: u64| 10 * item + 20 * item.min(256);
+        for _ in 0..50 {
+            let cut = (4 * (128 + i64::from(profile.lead()))) as u64;
+            let own = (0..=cut).rfind(|own| time_to(*own) <= time_to(1024) / 2 + 500).unwrap();
+            let waited = time_to(1024).saturating_sub(2 * time_to(own));
+            let split = Some(Split { len: 1024, own: own as usize, waited });
+            profile.record(Run { split, ..Run::of(time_to(1024), true) }, false, 2);
+        }
+        assert!(profile.lead().abs_diff(-64) < 10, "{profile:?}");
     }
 
     #[test]
