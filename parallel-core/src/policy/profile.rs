@@ -15,7 +15,7 @@ pub(crate) struct Profile {
     work: u32,
     /// The most that it has been, fading slowly.
     worst: u32,
-    /// The time of a run in the present way, and in the other.
+    /// The time of a run in the present way, and in the other. 0 if unknown.
     present: u32,
     other: u32,
     /// Runs left until a trial begins or ends. After a stall, the work left until that is forgotten,
@@ -188,7 +188,6 @@ impl Profile {
             self.is_trial && run.was_shared && !run.was_helped && run.time > 2 * WORK_PER_THREAD;
         let runs = if sampled { SAMPLED } else { (!is_void).into() };
         let (work, time) = (narrow(run.work), narrow(run.time));
-        let was_long = self.work() > ALWAYS_SHARED || self.work == 0;
         // The first run may have waited for threads to start, and for cold caches.
         if self.work > 0 {
             let faded = u64::from(self.worst) * (MEMORY - u64::from(runs)) / MEMORY;
@@ -196,7 +195,7 @@ impl Profile {
         }
         self.work = match run.was_shared {
             true => work.max(self.work - self.work / 3),
-            false => typical(if self.work == 0 { work } else { self.work }, work),
+            false => typical(self.work, work),
         };
         run.split.inspect(|split| self.balance(split, run.work));
         self.cuts = cuts(self.work(), self.worst.into(), threads);
@@ -213,12 +212,14 @@ impl Profile {
         }
         if self.work() > ALWAYS_SHARED {
             (self.is_alone, self.is_trial, self.present) = (false, false, time);
+            self.left = if self.stalls > 0 { self.left } else { 0 };
         } else if self.stalls < 2 {
             if run.was_shared != self.is_alone {
                 self.present = typical(self.present, time);
             }
+            let is_behind = !self.is_trial && self.present / 3 > self.other / 2;
             let was_late = run.was_shared && self.is_alone && !self.is_trial;
-            if self.left == 0 || was_long || was_late {
+            if self.left == 0 || is_behind || was_late {
                 self.turn();
             }
         }
@@ -244,7 +245,10 @@ impl Profile {
     /// Begins or ends a trial.
     fn turn(&mut self) {
         let is_tiny = self.is_alone && self.work() < WORK_PER_THREAD / 2;
-        let has_won = self.is_trial && self.present < self.other;
+        let has_won = self.is_trial && (1..self.other).contains(&self.present);
+        if is_tiny {
+            self.other = u32::MAX;
+        }
         if is_tiny || has_won {
             // A change may have been chance, so it is soon checked.
             (self.is_trial, self.left) = (false, BETWEEN_TRIALS / if is_tiny { 1 } else { 16 });
@@ -252,9 +256,11 @@ impl Profile {
         }
         (self.is_alone, self.is_trial) = (!self.is_alone, !self.is_trial);
         (self.present, self.other) = (self.other, self.present);
-        self.left = if self.is_trial { TRIAL } else { BETWEEN_TRIALS };
         if self.is_trial {
-            self.present = u32::MAX;
+            (self.left, self.present) = (TRIAL, 0);
+        } else {
+            // The worse a trial went, the longer until the next.
+            self.left = BETWEEN_TRIALS * (self.other / self.present.max(1) / 2).clamp(1, 16);
         }
     }
 
@@ -277,7 +283,7 @@ impl Profile {
 
 /// Follows a fall at once and a rise slowly, since an interrupt only ever adds time.
 fn typical(before: u32, time: u32) -> u32 {
-    time.min(before.saturating_add(time.min(before) / 4 + 1))
+    if before == 0 { time } else { time.min(before.saturating_add(before / 4 + 1)) }
 }
 
 #[cfg(all(test, not(parallel_model)))]
@@ -301,6 +307,11 @@ mod tests {
         assert!(simulate(profile, 4_000, 2_500, 5_000) > 4_900);
         assert!(simulate(profile, 4_000, 6_000, 5_000) < 600);
         assert!(simulate(profile, 4_000, 2_500, 5_000) > 4_300);
+    }
+
+    #[test]
+    fn a_first_run_that_is_short_but_slower_for_sharing_is_not_repeated_for_long() {
+        assert!(simulate(&mut Profile::default(), 1_400, 20_000, 3_000) < 20);
     }
 
     #[test]
