@@ -60,7 +60,7 @@ def build():
         lib.write(SWITCH)
     command = ["cargo", "test", "-p", "loom-tests", "--test", "models", "--no-run"]
     command += ["--message-format=json-render-diagnostics", "--target-dir", COPY / "target"]
-    env = dict(os.environ, RUSTFLAGS="--cap-lints allow")
+    env = dict(os.environ, RUSTFLAGS="--cap-lints allow", CARGO_PROFILE_DEV_DEBUG="false")
     output = subprocess.check_output(command, cwd=COPY / "source", env=env, text=True)
     programs = (json.loads(line).get("executable") for line in output.splitlines())
     return mutants, [program for program in programs if program][-1]
