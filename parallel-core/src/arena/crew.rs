@@ -22,6 +22,8 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Status {
     Unstarted,
+    /// A worker beyond the arena's size, which is only started after a stall.
+    Spare,
     Asleep,
     Spinning,
     /// It is about to look at the state.
@@ -40,9 +42,10 @@ pub(super) struct Member {
 
 #[derive(Default)]
 pub(super) struct State {
+    /// The workers, and as many spares.
     pub(super) members: Vec<Member>,
     /// How many members have each status.
-    counts: [usize; 6],
+    counts: [usize; 7],
     pub(super) queue: Queue,
     pub(super) helpers: VecDeque<Helper>,
     /// Jobs that are running or in the mail.
@@ -72,9 +75,11 @@ impl State {
         self.counts[status as usize] += 1;
     }
 
-    /// A worker with this status. Worker 0 comes last, as a guest is usually in its seat.
+    /// A worker with this status. Worker 0 comes late, as a guest is usually in its seat.
     fn find(&self, status: Status) -> Option<usize> {
-        let mut order = (1..self.members.len()).chain([0]).take_while(|_| self.count(status) > 0);
+        let (threads, all) = (self.members.len() / 2, self.members.len());
+        let order = (1..threads).chain([0]).chain(threads..all);
+        let mut order = order.take_while(|_| self.count(status) > 0);
         order.find(|&index| self.members[index].status == status)
     }
 
@@ -84,7 +89,7 @@ impl State {
     }
 
     pub(super) fn has_threads(&self) -> bool {
-        self.count(Status::Unstarted) < self.members.len()
+        self.count(Status::Unstarted) < self.members.len() / 2
     }
 }
 
@@ -110,9 +115,11 @@ impl Crew {
         threads: usize,
         spawner: Option<Spawner>,
     ) -> Arc<Self> {
-        let member = |_| Member { status: Status::Unstarted, mail: VecDeque::new() };
-        let mut state = State { members: (0..threads).map(member).collect(), ..State::default() };
-        state.counts[Status::Unstarted as usize] = threads;
+        let member = |_| Member { status: Status::Spare, mail: VecDeque::new() };
+        let mut state =
+            State { members: (0..2 * threads).map(member).collect(), ..State::default() };
+        state.counts[Status::Spare as usize] = 2 * threads;
+        (0..threads).for_each(|index| state.set(index, Status::Unstarted));
         if pool.as_ref().is_some_and(|pool| pool.has_adopted_thread()) {
             state.set(0, Status::Busy);
         }
@@ -121,14 +128,14 @@ impl Crew {
             pool,
             spawner,
             forks: fork::count(),
-            unparkers: (0..threads).map(|_| Unparker::new()).collect(),
+            unparkers: (0..2 * threads).map(|_| Unparker::new()).collect(),
             recalls: AtomicBool::new(false),
             state: Mutex::new(state),
         })
     }
 
     pub(super) fn threads(&self) -> usize {
-        self.unparkers.len()
+        self.unparkers.len() / 2
     }
 
     pub(super) fn lock(&self) -> Locked<'_> {
@@ -178,6 +185,13 @@ impl Crew {
         Ok(())
     }
 
+    /// Starts a spare, for jobs that could have a waiter's seat but have no thread.
+    pub(super) fn reinforce(self: &Arc<Self>, state: &mut State) {
+        let spare = state.find(Status::Spare).filter(|_| state.count(Status::Seeking) == 0);
+        // If it cannot be started, the next stall tries again.
+        let _ = spare.map(|index| self.start(state, index, Status::Called));
+    }
+
     /// Queues a job. False if the crew has no thread to run it.
     pub(super) fn push(self: &Arc<Self>, mut state: Locked<'_>, origin: Origin, job: Job) -> bool {
         state.queue.push(origin, job);
@@ -191,7 +205,7 @@ impl Crew {
         state.members.iter_mut().zip(jobs).for_each(|(member, job)| member.mail.push_back(job));
         let has_seekers = state.count(Status::Seeking) > 0;
         self.unlock(state);
-        self.unparkers.iter().for_each(Unparker::unpark);
+        self.unparkers[..self.threads()].iter().for_each(Unparker::unpark);
         if let Some(pool) = self.pool.as_ref().filter(|_| has_seekers) {
             pool.seats.interrupt();
         }
@@ -219,7 +233,7 @@ impl Crew {
         let mut called = Vec::new();
         let ends = state.is_closed && state.starting + state.unfinished + state.queue.len() == 0;
         if ends && !std::mem::replace(&mut state.is_finished, true) {
-            called.extend(0..self.threads());
+            called.extend(0..self.unparkers.len());
         }
         let is_short = !state.is_finished && !self.staff(&mut state, &mut called);
         let is_stuck = is_short && state.unclaimed_jobs() > state.count(Status::Called);

@@ -23,7 +23,7 @@ fn global<B: Backend>() -> &'static Arc<Pool> {
 impl Member {
     /// Whether the thread counts as in its arena even between jobs. A mere helper does not.
     fn is_resident(&self) -> bool {
-        self.crew.is_none() || self.pool.is_bound()
+        self.crew.is_none() || self.pool.is_bound() && !self.is_spare()
     }
 }
 

@@ -298,7 +298,9 @@ impl Pool {
         // The global arena is narrowed by the caps around the caller. Other arenas have a size.
         let cap = sched::capped_threads().filter(|_| self.is_global() && !is_visitor);
         let (own_seat, is_tied) = with_member(|member| match member {
-            Some(member) if member.pool.is_bound() && !member.is_exiting.get() => {
+            Some(member)
+                if member.pool.is_bound() && !member.is_exiting.get() && !member.is_spare() =>
+            {
                 let threads =
                     || member.crew.as_ref().map_or_else(|| self.threads(), |crew| crew.threads());
                 (Arc::ptr_eq(&member.pool, self).then(|| (threads(), member.index)), true)

@@ -158,7 +158,8 @@ fn serve(crew: &Arc<Crew>, index: usize) {
         state.stuck_since = None;
         state.set(index, Status::Busy);
         let step = next_step(crew, &mut state, index, &mut seat, may_spin);
-        let was_draining = matches!(step, Step::Exit) && std::mem::take(&mut state.is_draining);
+        let is_over = matches!(step, Step::Exit) && state.unfinished + state.queue.len() == 0;
+        let was_draining = is_over && std::mem::take(&mut state.is_draining);
         crew.unlock(state);
         // Only now, so that a caller with another job finds this thread ready for it.
         done.take().inspect(|latch| latch.count_down());
@@ -221,6 +222,9 @@ fn next_step(
     got: &mut Option<Seat>,
     may_spin: bool,
 ) -> Step {
+    if state.is_bound && index >= crew.threads() {
+        return Step::Exit;
+    }
     let has_mail = !state.members[index].mail.is_empty();
     if let Some(pool) = crew.pool.as_ref().filter(|_| has_mail || state.unclaimed_jobs() > 0) {
         let any = Want::Any { below: crew.threads(), usual: index };
@@ -296,20 +300,30 @@ impl Member {
         if let Some(job) = take_mail(state, self.index).or_else(|| visit(state)) {
             return Ok(job);
         }
-        if state.unclaimed_jobs() <= state.count(Status::Called) {
-            return Err(None);
-        }
-        let now = sync::now();
-        match STALL.checked_sub(now.saturating_sub(*state.stuck_since.get_or_insert(now))) {
-            Some(left) if !sync::TINY => Err(Some(Duration::from_nanos(left))),
-            _ => take_job(state, |queue| queue.pop(self.index)).ok_or(None),
+        match until_stall(state) {
+            Some(Duration::ZERO) => take_job(state, |queue| queue.pop(self.index)).ok_or(None),
+            timeout => Err(timeout),
         }
     }
+
+    /// A spare has no seat of its own, and so no part in a bound arena.
+    pub(super) fn is_spare(&self) -> bool {
+        self.crew.as_ref().is_some_and(|crew| self.index >= crew.threads())
+    }
+}
+
+/// If jobs wait and no worker is free, how long until that is a stall.
+fn until_stall(state: &mut State) -> Option<Duration> {
+    (state.unclaimed_jobs() > state.count(Status::Called)).then(|| {
+        let now = sync::now();
+        let waited = now.saturating_sub(*state.stuck_since.get_or_insert(now));
+        Duration::from_nanos(if sync::TINY { 0 } else { STALL.saturating_sub(waited) })
+    })
 }
 
 impl Duties for Member {
     fn own_seat(&self, seats: &Seats) -> Option<usize> {
-        ptr::eq(seats, &self.pool.seats).then_some(self.index)
+        (ptr::eq(seats, &self.pool.seats) && !self.is_spare()).then_some(self.index)
     }
 
     fn is_called(&self) -> bool {
@@ -329,8 +343,15 @@ impl Duties for Member {
             return parking.cancel();
         }
         unparker.reset();
-        // Otherwise any thread can have the seat, so no job depends on this one.
-        let urgent = if state.is_bound { self.urgent_job(&mut state, has_left) } else { Err(None) };
+        let urgent = match state.is_bound {
+            true if self.is_spare() => Err(None),
+            true => self.urgent_job(&mut state, has_left),
+            // Another thread can have the seat, and then nothing runs on top of this one's locks.
+            false => Err(until_stall(&mut state).map(|left| match left {
+                Duration::ZERO => (crew.reinforce(&mut state), Duration::from_nanos(STALL)).1,
+                left => left,
+            })),
+        };
         match urgent {
             Ok(job) => {
                 parking.cancel();

@@ -63,6 +63,31 @@ fn work_from_outside_runs_although_one_thread_waits_and_the_other_blocks_on_it()
     }
 }
 
+/// Both of the pool's threads are taken, and the job that they wait for blocks on the waiter's lock.
+#[test]
+fn a_job_runs_although_one_worker_waits_and_the_other_blocks_on_it() {
+    let (pool, mutex) = (pool(2), Arc::new(Mutex::new(0)));
+    let (done, wait) = mpsc::channel();
+    let job = move || {
+        let (mut value, shared) = (mutex.lock().unwrap(), Arc::clone(&mutex));
+        beside_a_waiter(|| {
+            let (started, has_started) = mpsc::channel();
+            rayon::spawn(move || _ = (started.send(()), done.send(*shared.lock().unwrap())));
+            has_started.recv().unwrap();
+        });
+        *value += 1;
+    };
+    if HAS_THREADS {
+        pool.spawn(job);
+        assert_eq!(wait.recv(), Ok(1));
+        // The extra thread has no part in a broadcast, or in what follows.
+        assert_eq!(pool.broadcast(|thread| thread.index()), [0, 1]);
+        pool.scope(|scope| {
+            (0..100).for_each(|_| scope.spawn(|_| assert!(rayon::current_thread_index() < Some(2))))
+        });
+    }
+}
+
 #[test]
 fn a_producer_and_a_consumer_run_together() {
     for pool in pools(2).iter().filter(|_| HAS_THREADS) {
