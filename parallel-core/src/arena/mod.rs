@@ -9,7 +9,8 @@
 //! |---|---|
 //! | `config` | what a pool is built with |
 //! | `handle` | `Arena`: making one, and what can be asked of it |
-//! | `pool` | one arena in one process, and entering it |
+//! | `pool` | one arena in one process |
+//! | `entry` | the ways into it |
 //! | `current` | which arena the caller is in |
 //! | `join`, `scope`, `broadcast` | rayon's forms of these |
 //! | `latch` | waiting for jobs that borrow |
@@ -24,6 +25,7 @@ mod config;
 mod crew;
 mod current;
 mod directory;
+mod entry;
 mod handle;
 mod join;
 mod latch;
