@@ -150,12 +150,13 @@ impl Profile {
         self.patience().max(if is_team && gap < 16 * STALL { 0 } else { WORTH_WAKING / 2 })
     }
 
-    /// How many threads to plan for. More than `cpus` only pay if bodies block.
-    pub(crate) fn threads(&self, cpus: usize) -> usize {
-        hint_size(match self.work() {
+    /// How many of `most` threads to plan for, in a loop of `len` items.
+    pub(crate) fn threads(&self, len: usize, most: usize) -> usize {
+        hint_size(match (self.work() / WORK_PER_THREAD) as usize {
             _ if self.is_alone => 1,
-            0 => cpus,
-            work => ((work / WORK_PER_THREAD) as usize).min(cpus).max(2),
+            // Items this long may be parallel themselves, which makes the work look less.
+            worth if worth >= len || self.work == 0 => most,
+            worth => worth.min(most).max(2),
         })
     }
 

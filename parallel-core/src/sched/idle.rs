@@ -183,6 +183,7 @@ impl IdleSet {
     }
 
     /// How many helpers are awake, as a hint.
+    #[inline]
     pub(super) fn awake(&self, epoch: Epoch) -> Option<usize> {
         self.status(epoch).map(|(awake, _)| awake)
     }

@@ -136,7 +136,7 @@ fn shared<B: Backend>(
 ) {
     let (body, from, len) = (region.as_loop(), items.start, items.end);
     let profile = if from > 0 { Profile::default() } else { entry.load() };
-    let (threads, mut is_pair) = (profile.threads(sync::cpus()), false);
+    let (threads, mut is_pair) = (profile.threads(len, sync::cpus().max(2)), false);
     let fill = |locked: &mut Locked<'_>| {
         let work = locked.work();
         (work.start, work.items) = (from, items);

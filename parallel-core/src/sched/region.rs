@@ -104,7 +104,10 @@ impl<'a> Region<'a> {
     fn open(&self, local: &Local) -> Locked<'a> {
         // SAFETY: `run` frees the slot before it returns.
         let mut locked = unsafe { self.frame.registry.acquire(local, self) };
-        let most = self.frame.threads.min(sync::cpus()) as u16;
+        let Frame { registry, epoch, threads, make_pool, .. } = self.frame;
+        // An invitation wakes nobody, so a pool's are only for helpers that are awake.
+        let awake = make_pool.map_or(threads, |_| registry.idle.awake(epoch).unwrap_or(0).max(1));
+        let most = threads.min(awake + 1).min(sync::cpus()) as u16;
         let workers = match local.slot() {
             Some(parent) => nest(locked.slot, parent, most),
             None => 0..most,

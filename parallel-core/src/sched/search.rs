@@ -166,7 +166,7 @@ impl<'a> Search<'a> {
         if self.next_look == 0 {
             self.next_look = now + bounded(next_pause(self.pause, false));
         }
-        // A slot in use is probably a cache miss, so a thread that may be invited stops after each.
+        // Each slot may be a cache miss, so the walk gives way to invitations and to the caller.
         while now >= self.next_look {
             let Some(slot) = self.next_slot() else {
                 let stamps = std::mem::take(&mut self.round).stamps;
@@ -179,7 +179,8 @@ impl<'a> Search<'a> {
             let state = slot.state();
             self.round.stamps = self.round.stamps.wrapping_add(state.stamp());
             self.consider(slot, state);
-            if self.candidate.is_some() || state.is_active() && !self.is_surplus() {
+            let is_invited = self.mailbox().news(self.mail).is_some();
+            if self.candidate.is_some() || is_invited || state.is_active() && !self.is_surplus() {
                 break;
             }
         }
