@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "target" / "mutants"
+GROUPS = ["wake_ups", "joins", "hand_off", "regions", "arenas"]
 SWITCH = """
 pub(crate) fn is_mutant(number: usize) -> bool {
     static CHOSEN: std::sync::LazyLock<String> =
@@ -70,8 +71,8 @@ def main():
     mutants, program = build()
     listing = subprocess.check_output([program, "--list"], text=True)
     models = re.findall(r"^(\S+): test", listing, re.MULTILINE)
-    # The models of the scheduler come first, and then whichever has failed last.
-    models.sort(key=lambda model: not model.startswith(("wake_ups", "joins", "hand_off")))
+    # The model that has failed last is tried first.
+    models = [model for group in GROUPS for model in models if model.startswith(group + "::")]
     survivors = 0
     for number, description in enumerate(mutants, 1):
         if sys.argv[1:] and not any(part in description for part in sys.argv[1:]):

@@ -15,6 +15,11 @@ static MOST_STALE_READS: LazyLock<usize> = LazyLock::new(|| {
     most.map_or(1, |most| most.trim().parse().expect("LOOM_MAX_STALE_READS is not a number"))
 });
 
+std::thread_local! {
+    /// Whether the model on this real thread has any.
+    pub static HAS_STALE_READS: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
+}
+
 loom::lazy_static! {
     static ref STALE_READS: std::sync::atomic::AtomicUsize = 0.into();
 }
@@ -36,7 +41,8 @@ macro_rules! atomic {
 
             pub(crate) fn load(&self, order: Ordering) -> $value {
                 let stale = &*STALE_READS;
-                if let Some(unused) = $unused.filter(|_| stale.load(Relaxed) >= *MOST_STALE_READS) {
+                let most = if HAS_STALE_READS.get() { *MOST_STALE_READS } else { 0 };
+                if let Some(unused) = $unused.filter(|_| stale.load(Relaxed) >= most) {
                     // An exchange that fails is a load of the latest value.
                     return self.model.compare_exchange(unused, unused, order, order).unwrap_err();
                 }

@@ -1,5 +1,6 @@
 // The `sync` module of `parallel-core`, on loom. That crate's `sys/mod.rs` includes this file.
 
+pub use atomic::HAS_STALE_READS;
 pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::fence;

@@ -38,6 +38,19 @@ pub fn model<B: Backend, T: Ord + Send + 'static>(
     outcomes.into_iter().collect()
 }
 
+/// A [`model`] too large for stale reads, which multiply the schedules by twenty. It checks the
+/// steps of a protocol, and leaves its orderings to smaller ones.
+pub fn large_model<B: Backend, T: Ord + Send + 'static>(
+    threads: usize,
+    preemptions: usize,
+    body: fn() -> T,
+) -> Vec<T> {
+    loom_tests::sync::HAS_STALE_READS.set(false);
+    let outcomes = model::<B, T>(threads, preemptions, body);
+    loom_tests::sync::HAS_STALE_READS.set(true);
+    outcomes
+}
+
 /// Loom reports by panicking, and the code under test would swallow the panic or abort without its
 /// message. A model that wants a panic calls `resume_unwind`, which skips the hook.
 fn exit_on_panic() {

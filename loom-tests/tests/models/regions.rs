@@ -2,7 +2,7 @@
 
 use crate::backends::{A_HELPER_SLEEPS, Bundled, Observed, System};
 use crate::hand_off::checked_loop;
-use crate::harness::{Data, Meeting, Tally, model, race};
+use crate::harness::{Data, Meeting, Tally, large_model, model, race};
 use loom_tests::{Scratch, for_each, join, scope, with_threads};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -40,7 +40,7 @@ fn a_scope_ends_only_after_the_tasks_of_its_tasks() {
 /// Fails if a thief takes no `Permits`.
 #[test]
 fn a_cap_limits_the_threads_at_work() {
-    let crowded = model::<Bundled, _>(3, 1, || {
+    let crowded = large_model::<Bundled, _>(3, 1, || {
         let (entered, left, crowded) = (Tally::default(), Tally::default(), Tally::default());
         with_threads(2, || {
             for_each::<Bundled, _>(0..3, |_| {
@@ -65,7 +65,7 @@ fn a_cap_limits_the_threads_at_work() {
 /// Fails if `Thief::may_take` ignores the permits.
 #[test]
 fn a_helper_that_a_cap_turns_away_goes_to_sleep() {
-    model::<Observed, _>(3, 1, || {
+    large_model::<Observed, _>(3, 1, || {
         let nested = || join::<Observed, _, _>(|| A_HELPER_SLEEPS.wait(), || ());
         with_threads(2, || join::<Observed, _, _>(nested, nested));
     });
@@ -77,7 +77,7 @@ fn a_helper_that_a_cap_turns_away_goes_to_sleep() {
 /// Fails if `Thief::may_take` ignores a waiter's root.
 #[test]
 fn a_lock_held_across_a_nested_join_does_not_deadlock() {
-    model::<System, _>(3, 1, || {
+    large_model::<System, _>(3, 1, || {
         let (lock, all_busy, offered) =
             (loom::sync::Mutex::new(()), Meeting::of(3), Meeting::of(2));
         let holder = || {

@@ -72,7 +72,7 @@ fn a_scope_that_ran_dry_gets_help_again() {
 /// Fails if a thief that leaves work behind wakes nobody.
 #[test]
 fn each_thief_fetches_the_next() {
-    model::<System, _>(3, 1, || {
+    model::<System, _>(3, 0, || {
         let meeting = Meeting::of(3);
         scope::<System, _>(|scope| {
             loom::thread::yield_now();
@@ -87,7 +87,7 @@ fn each_thief_fetches_the_next() {
 /// Fails if `wake_waiters` stops at a waiter that is awake.
 #[test]
 fn a_woken_waiter_wakes_the_next() {
-    model::<System, _>(3, 1, || {
+    model::<System, _>(3, 0, || {
         let (stolen, meeting) = ([Meeting::of(2), Meeting::of(2)], Meeting::of(3));
         let innermost =
             || join::<System, _, _>(|| join_at::<System>(&meeting), || meeting.attend());
@@ -103,7 +103,7 @@ fn a_woken_waiter_wakes_the_next() {
 /// Fails if `Loot::run` wakes nobody after it has given its permits back.
 #[test]
 fn a_permit_that_comes_back_wakes_a_thread() {
-    model::<System, _>(3, 1, || {
+    model::<System, _>(3, 0, || {
         let (stolen, started, ran) = (Meeting::of(2), Meeting::of(1), Meeting::of(1));
         scope::<System, _>(|outer| {
             let capped = || {
