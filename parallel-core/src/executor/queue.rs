@@ -282,6 +282,9 @@ impl Queue {
                 self.running.fetch_add(1, Relaxed);
                 drop(state);
                 contain(move || task.run(Some(&self.running)));
+                if self.forks != fork::count() {
+                    fork::abort_on_return();
+                }
                 state = relock();
                 state.idle += 1;
                 state.streams[index] = None;

@@ -151,7 +151,9 @@ fn load_the_plugin_in_a_child(runtime: &str) {
 fn the_fork_may_come_before_we_are_loaded_even_without_proc() {
     Process::body(load_the_plugin_in_a_child);
     for runtime in runtimes() {
-        let without_proc = Process::again_after_mounting("mount -t tmpfs none /proc", runtime);
+        // libomp needs /proc if it finds a file in /dev/shm from an earlier process of its number.
+        let script = "mount -t tmpfs none /dev/shm && mount -t tmpfs none /proc";
+        let without_proc = Process::again_after_mounting(script, runtime);
         for process in without_proc.into_iter().chain([Process::again(runtime)]) {
             let process = process.env("PARALLEL_OPENMP_LIB", runtime).env("PLUGIN", plugin_path());
             process.envs(FOUR_THREADS).check();
@@ -208,4 +210,55 @@ fn a_child_that_is_first_to_use_threads_has_them_all() {
     on_each_runtime(FOUR_THREADS, |_| {
         in_child(|| assert_eq!(crowd().len(), if OFF { 1 } else { 4 }))
     });
+}
+
+#[cfg(not(feature = "off"))]
+#[test]
+fn a_child_that_returns_into_shared_work_aborts_and_says_why() {
+    /// Forks. The child returns at once, and the parent when it has seen the child abort.
+    fn fork_and_return() {
+        let (no_core, mut status) = (libc::rlimit { rlim_cur: 0, rlim_max: 0 }, 0);
+        // SAFETY: the pointers are valid. The child has a copy of everything.
+        unsafe {
+            libc::setrlimit(libc::RLIMIT_CORE, &no_core);
+            match libc::fork() {
+                0 => {
+                    libc::alarm(120);
+                    return;
+                }
+                child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
+            };
+        }
+        assert!(libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGABRT, "{status}");
+    }
+    Process::body(|case| {
+        let (shape, forker) = case.split_once(' ').unwrap();
+        let (caller, inside, forked) =
+            (thread::current().id(), AtomicUsize::new(0), OnceLock::new());
+        let body = || {
+            inside.fetch_add(1, Relaxed);
+            host_tests::eventually("both bodies run", || inside.load(Relaxed) >= 2);
+            if (thread::current().id() == caller) == (forker == "caller") && forked.get().is_none()
+            {
+                fork_and_return();
+                forked.get_or_init(|| ());
+            }
+            host_tests::eventually("the fork", || forked.get().is_some());
+        };
+        match shape {
+            "loop" => parallel::for_each(&mut [0; 64], |_| body()),
+            "join" => _ = parallel::join(body, body),
+            "scope" => parallel::scope(|scope| (0..2).for_each(|_| scope.spawn(|_| body()))),
+            _ => ExecutorManager::new().executor("forks").unwrap().run(fork_and_return).unwrap(),
+        }
+    });
+    for runtime in runtimes() {
+        let shared = ["loop", "join", "scope"]
+            .map(|shape| ["caller", "helper"].map(|forker| format!("{shape} {forker}")));
+        for case in shared.as_flattened().iter().map(String::as_str).chain(["executor stream"]) {
+            let process = Process::again(case).env("PARALLEL_OPENMP_LIB", runtime);
+            let output = process.env("PARALLEL_NUM_THREADS", "2").check();
+            assert!(output.contains("forked inside a loop body or task has returned"), "{output}");
+        }
+    }
 }

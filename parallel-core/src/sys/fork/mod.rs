@@ -66,3 +66,13 @@ cfg_if::cfg_if! {
         }
     }
 }
+
+/// Ends a child that was forked inside a body or task, and has returned from it.
+#[cold]
+pub(crate) fn abort_on_return() -> ! {
+    // The work around it belongs to threads that are gone, perhaps halfway through changing it.
+    let message = "parallel: a process forked inside a loop body or task has returned from it; it \
+                   may only exec or exit\n";
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes());
+    std::process::abort()
+}
