@@ -10,7 +10,8 @@ use std::time::Duration;
 /// Finds executors, and ends their threads. Clones are cheap and share one manager.
 ///
 /// A manager lives while there is a handle to it, to one of its executors or to one of their tasks.
-/// Its last drop terminates its executors without waiting, on whichever thread that happens.
+/// Its last drop terminates its executors without waiting, on whichever thread that happens. A
+/// named executor of the [shared](Self::shared) manager stays until it has no unfinished task.
 ///
 /// ```
 /// let manager = parallel::ExecutorManager::shared();
@@ -28,7 +29,19 @@ pub struct ExecutorManager(Arc<Manager<Chosen>>);
 impl ExecutorManager {
     /// The process's manager, which is made anew if the last one has been dropped.
     ///
-    /// It also answers for the threads behind plain loops.
+    /// It also answers for the threads behind plain loops. A new one takes over the named executors
+    /// that still have tasks, so a name is one queue even if no handle is kept:
+    ///
+    /// ```
+    /// # use parallel::ExecutorManager;
+    /// let (sender, lines) = std::sync::mpsc::channel();
+    /// for line in 0..100 {
+    ///     let sender = sender.clone();
+    ///     ExecutorManager::shared().executor("log")?.spawn(move || sender.send(line))?;
+    /// }
+    /// assert!(lines.iter().take(100).eq(0..100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn shared() -> Self {
         Self(Manager::shared())
     }

@@ -20,7 +20,11 @@ pub fn in_own_process(limit: Duration, test: impl FnOnce()) {
         return;
     }
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    let output = Command::new(env::current_exe().unwrap())
+    // An emulator, where the kernel cannot start this executable by itself.
+    let runner = env::var_os("PARALLEL_TEST_RUNNER");
+    let mut words = runner.into_iter().chain([env::current_exe().unwrap().into()]);
+    let output = Command::new(words.next().unwrap())
+        .args(words)
         .args([&name, "--exact", "--include-ignored", "--nocapture"])
         .env(CHILD, "1")
         .output()

@@ -48,6 +48,9 @@ fn it_lists_openmp_runtimes_and_flags_a_second() {
         for (path, name) in info.openmp_runtimes.iter().zip([first, second]) {
             assert!(path.is_file() && path.ends_with(name), "{info}");
             assert!(info.to_string().contains(path.to_str().unwrap()));
+            // CI has put other builds of the runtimes there, and means to test those.
+            let folder = std::env::var_os("HOST_TESTS_RUNTIMES_IN").unwrap_or_default();
+            assert!(path.starts_with(folder), "{info}");
         }
     });
 }
