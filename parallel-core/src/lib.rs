@@ -43,6 +43,6 @@ pub use settings::{
 };
 #[cfg(parallel_model)]
 pub use sys::sync;
-pub use sys::worker::adopt_thread;
+pub use sys::worker::{adopt_thread, is_pinned_thread};
 pub use sys::{fork, os};
 pub use threads::{Spawner, on_scratch_thread};

@@ -80,7 +80,7 @@ impl Caller {
 }
 
 /// Takes on a worker that runs our code for the first time. `is_older` says whether it existed before
-/// this region, if that is known.
+/// this region, if that is known and decides the matter.
 ///
 /// One that was started for our region gets the process's processors, and not those of a leader that
 /// may be pinned. Any other keeps its affinity, which somebody may have set on purpose.
@@ -131,6 +131,8 @@ impl Backend for OpenMp {
             mask.iter().for_each(Mask::install);
             lead();
         };
+        // Workers that other code started on a stream that we pinned have inherited our pin.
+        let is_pinned = existing.is_some() && parallel_core::is_pinned_thread();
         // The members that are older than this region, the caller included.
         let older = AtomicUsize::new(1);
         let (leader, existing, count) = (caller.id, existing.as_deref(), &older);
@@ -140,7 +142,7 @@ impl Backend for OpenMp {
                 count.fetch_add(1, Relaxed);
             }
             if parallel_core::adopt_thread() {
-                adopt(runtime, leader, is_older);
+                adopt(runtime, leader, is_older.filter(|older| !(*older && is_pinned)));
             }
             if member < threads {
                 help(member);

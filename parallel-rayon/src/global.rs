@@ -3,7 +3,7 @@
 //! rayon has no handle to that pool. Its free functions mean the caller's own pool if the caller is
 //! a worker, so on a worker of another pool they are called through a thread that is in none.
 
-use parallel_core::on_scratch_thread;
+use parallel_core::{on_scratch_thread, os};
 use std::cell::Cell;
 
 thread_local!(static IS_MEMBER: Cell<bool> = const { Cell::new(false) });
@@ -24,7 +24,8 @@ pub(crate) fn start() -> usize {
         rayon_core::spawn_broadcast(|_| IS_MEMBER.set(true));
         rayon_core::current_num_threads()
     };
-    reach(start).unwrap_or(0)
+    // rayon counts the processors of the thread that starts it, and its workers inherit them.
+    os::with_all_cpus(|| reach(start)).unwrap_or(0)
 }
 
 /// Spawns `job` in the pool, or else drops it.

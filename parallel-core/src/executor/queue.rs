@@ -196,7 +196,7 @@ impl Queue {
                     .config
                     .pin
                     .then(|| &*state.machine.get_or_insert_with(|| os::topology().into()));
-                match setup.start_stream(self.address(), started, hold, machine, serve) {
+                match setup.start_stream(&Arc::downgrade(self), started, hold, machine, serve) {
                     Ok(()) => {
                         state.streams.push(None);
                         state.idle += 1;

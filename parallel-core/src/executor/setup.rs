@@ -37,11 +37,11 @@ impl Setup {
     }
 
     /// Starts the first thread of stream `index`, which runs `serve` and then ends its helpers.
-    /// `executor` is what `current_executor` gives on the stream's threads. They are pinned
+    /// The address of `executor` is what `current_executor` gives on the stream's threads. They are pinned
     /// if a `machine` is given.
     pub(super) fn start_stream(
         &self,
-        executor: usize,
+        executor: &Weak<impl Send + Sync + 'static>,
         index: usize,
         hold: &Arc<LibraryHold>,
         machine: Option<&Arc<[Cpu]>>,
@@ -52,9 +52,13 @@ impl Setup {
         let pinned = if self.lending == Lending::Pool { threads } else { 1 };
         let pins = machine.map(|machine| Pins::new(Arc::clone(machine), pinned));
         let spawner = |registry: Weak<Registry>| {
+            let executor = executor.clone();
             let wrap = Arc::new(move |member, main: Main| -> Main {
+                let executor = executor.clone();
                 let registry = registry.upgrade();
                 Box::new(move || {
+                    // No other executor may get the address while this thread, or its hook, runs.
+                    let _reserved = executor;
                     in_stream(registry.as_deref(), main);
                     if let Some(registry) = registry.filter(|_| member == 0) {
                         registry.idle.retire();
@@ -66,7 +70,7 @@ impl Setup {
             let (group, config) = (Arc::clone(&self.group), self.config.thread.clone());
             Spawner::of_stream(group, config, Arc::clone(hold), stream)
         };
-        let registry = Registry::of_stream(executor, threads, spawner);
+        let registry = Registry::of_stream(executor.as_ptr().addr(), threads, spawner);
         spawner(Arc::downgrade(&registry)).start(0, serve)
     }
 }

@@ -16,3 +16,16 @@ pub fn adopt_thread() -> bool {
 pub(crate) fn is_worker() -> bool {
     IS_WORKER.with(Cell::get)
 }
+
+thread_local!(static IS_PINNED: Cell<bool> = const { Cell::new(false) });
+
+/// Pins the calling thread, which is one of ours, to a processor if it can.
+pub(crate) fn pin(id: usize) {
+    crate::sys::os::pin(id);
+    IS_PINNED.set(true);
+}
+
+/// Whether an executor has pinned the calling thread.
+pub fn is_pinned_thread() -> bool {
+    IS_PINNED.get()
+}

@@ -130,7 +130,7 @@ impl Spawner {
             worker::adopt_thread();
             // If the pin fails, the thread must still not keep that of its starter.
             os::use_all_cpus();
-            pin.into_iter().for_each(os::pin);
+            pin.into_iter().for_each(worker::pin);
             unwind::contain(main);
         });
         // The first thread reserves the processors of those that start later.

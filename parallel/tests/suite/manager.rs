@@ -240,3 +240,26 @@ fn a_forced_drop_waits_for_earlier_tasks_and_not_for_later_ones() {
         eventually("the thread to end", || live_threads() == 0);
     });
 }
+
+#[test]
+fn an_exit_hook_is_not_taken_for_a_thread_of_a_later_executor() {
+    if !THREADED {
+        return;
+    }
+    alone(|| {
+        let (sender, ran_inline) = std::sync::mpsc::channel();
+        let hook = move |_| {
+            let here = thread::current().id();
+            let later = ExecutorManager::shared().executor("log").unwrap();
+            sender.send(later.run(|| thread::current().id() == here).unwrap()).unwrap();
+        };
+        let config = ExecutorConfig::latency().on_thread_exit(hook);
+        for _ in 0..20 {
+            let first = ExecutorManager::new().executor_with("first", config.clone()).unwrap();
+            let release = occupy(&first);
+            drop(first);
+            release.raise();
+            assert!(!ran_inline.recv().unwrap());
+        }
+    });
+}

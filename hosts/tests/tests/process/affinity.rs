@@ -242,3 +242,27 @@ fn the_applications_pins_on_openmp_workers_stay() {
         assert_eq!(masks_in_a_region(&neighbour), pins);
     });
 }
+
+#[test]
+fn a_pinned_task_does_not_start_rayons_global_pool_pinned() {
+    on_each_runtime(&[], |_| {
+        let threads = parallel::threads();
+        pinned_executor(1).run(parallel::borrow_global_rayon_pool).unwrap().unwrap();
+        assert_eq!(parallel::threads(), threads);
+    });
+}
+
+#[test]
+#[cfg(feature = "system")]
+fn workers_that_other_code_started_on_a_pinned_stream_lose_its_pin() {
+    on_each_runtime(&[], |runtime| {
+        parallel::init().unwrap();
+        let (all, neighbour) = (affinity(), Neighbour::linked_to(runtime));
+        let task = || {
+            let stream = host_tests::thread_id();
+            neighbour.region(2, crate::native::nothing);
+            spread(2, || assert!(host_tests::thread_id() == stream || affinity() == all));
+        };
+        pinned_executor(2).run(task).unwrap();
+    });
+}

@@ -73,3 +73,18 @@ fn a_plugin_has_less_than_a_kilobyte_of_thread_locals() {
     let size = segment.split_whitespace().nth(5).unwrap().trim_start_matches("0x");
     assert!(usize::from_str_radix(size, 16).unwrap() < 1024, "{segment}");
 }
+
+#[test]
+fn a_limit_too_large_to_map_still_lets_threads_start() {
+    Process::body(|_| {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the pointers are valid.
+        unsafe {
+            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+            limit.rlim_cur = limit.rlim_max.min(1 << 46);
+            assert_eq!(libc::setrlimit(libc::RLIMIT_STACK, &limit), 0);
+        }
+        assert_eq!(ExecutorManager::new().executor("modest").unwrap().run(|| 1).unwrap(), 1);
+    });
+    Process::again("").check();
+}

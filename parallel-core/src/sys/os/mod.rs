@@ -70,10 +70,11 @@ pub fn openmp_runtimes() -> Vec<std::path::PathBuf> {
 }
 
 /// The stack that the environment asks for, in bytes: the larger of `RUST_MIN_STACK` and a finite
-/// `ulimit -s`, or 0. A loop's caller may have that much, so a body may need it.
+/// `ulimit -s` up to 1 GiB, or 0. A loop's caller may have that much, so a body may need it.
 pub fn requested_stack() -> usize {
     let variable = std::env::var("RUST_MIN_STACK").ok().and_then(|text| text.trim().parse().ok());
-    variable.max(family::stack_limit()).unwrap_or(0)
+    // A limit is only a ceiling, and may be more than the kernel would map for a thread.
+    variable.max(family::stack_limit().map(|bytes| bytes.min(1 << 30))).unwrap_or(0)
 }
 
 /// The register itself: the address of a local says nothing under a sanitizer.
