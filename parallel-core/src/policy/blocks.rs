@@ -67,7 +67,11 @@ pub(super) fn cuts(work: u64, worst: u64, threads: usize) -> u8 {
     // `n` blocks cost a thread `n` overheads, and leave it idle for one `n`th of its work at the
     // end. The sum is least at the square root.
     let balanced = (work.saturating_mul(threads as u64) / BLOCK_COST).isqrt();
-    let blocks = balanced.max(work.max(worst / 2) / LONGEST_BLOCK).max(4 * threads as u64);
+    // A block that turns out slow idles every other thread. The more there are, the more it pays
+    // to guard against that, as far as the work hides the cost.
+    let (least, doublings) = (4 * threads as u64, u64::from((threads | 2).ilog2()));
+    let guarded = (2 * work / BLOCK_COST).clamp(least, least * doublings * doublings);
+    let blocks = balanced.max(guarded).max(work.max(worst / 2) / LONGEST_BLOCK);
     blocks.next_power_of_two().ilog2() as u8
 }
 
