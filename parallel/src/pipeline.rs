@@ -32,7 +32,7 @@ pub fn pipeline<I: Send, O: Send>(
     transform: impl Fn(I) -> O + Sync,
     mut consume: impl FnMut(O) + Send,
 ) {
-    let consume = |output| {
+    let consume = move |output| {
         consume(output);
         Ok(())
     };
@@ -58,7 +58,8 @@ pub fn pipeline<I: Send, O: Send>(
 ///
 /// The error of the earliest item for which a stage fails. Every item before it has been consumed, and
 /// none after it, though some may have been read and transformed. A call to the source that is
-/// blocked at the time has to return first.
+/// blocked at the time has to return first. `consume` and the items in flight are dropped meanwhile, so
+/// a source that waits for something that they own is let go.
 ///
 /// # Panics
 ///

@@ -100,7 +100,9 @@ impl<E: Sync, F: Sync, M: Sync> Fold<E, F, M> {
             ControlFlow::Continue(())
         });
 
-        let sums: Vec<A> = sums.iter().filter_map(|sum| lock(sum).take()).collect();
+        // After a panic elsewhere the pieces have gaps between them, which `merge` must not see.
+        let needed = if self.panicked.load(Relaxed) { 1 } else { sums.len() };
+        let sums: Vec<A> = sums.iter().filter_map(|sum| lock(sum).take()).take(needed).collect();
         let leaf = |sums: Vec<A>| sums.into_iter().reduce(&self.merge).expect("no block is empty");
         reduce::<B, _, _>(grain(sums, 1), leaf, &self.merge).expect("the last piece left its sum")
     }

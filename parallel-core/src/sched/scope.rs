@@ -4,7 +4,9 @@
 use super::context::{Activity, with_local};
 use super::region::Region;
 use super::slot::{Locked, Slot};
+use super::steal::Thief;
 use super::tenancy::{OwnThreads, has_own_threads};
+use super::wait::help;
 use crate::backend::Backend;
 use crate::sys::sync::Mutex;
 use crate::sys::unwind::{self, lock};
@@ -46,6 +48,16 @@ impl<'s, 'env> Scope<'s, 'env> {
             .take()
             .into_iter()
             .for_each(|task| task(scope))));
+    }
+
+    /// Runs unstarted work from inside the tasks that other threads have taken, until there is none.
+    /// It does nothing on another thread than that of the body or task that was given this scope.
+    pub(crate) fn help_started_tasks(&self) {
+        if let Place::Slot(region, slot) = self.place
+            && with_local(|local| local.slot().is_some_and(|own| ptr::eq(own, slot)))
+        {
+            unwind::or_abort(|| help(Thief::waiter(&region.frame, slot, ptr::null())));
+        }
     }
 
     /// Tells this scope from others that have not ended. 0 if it has only one thread.

@@ -47,6 +47,18 @@ pub(super) fn wait(thief: Thief<'_>, is_over: impl Fn() -> bool, may_park: impl 
     });
 }
 
+/// Runs the work that the thief may take, until there is none.
+pub(super) fn help(thief: Thief<'_>) {
+    with_local(|local| {
+        let mut search = Search::new(thief, local);
+        while search.last_look() {
+            if let Hunt::Found(loot, _) = search.hunt(0, || false) {
+                search.finish(loot.run(local));
+            }
+        }
+    });
+}
+
 /// Wakes the nearest parked thread that would help with the work of `slot`, which is pinned, or
 /// one at `each_level` above it.
 #[cold]

@@ -68,3 +68,24 @@ fn a_panic_in_any_closure_leaks_nothing() {
         assert_eq!(values.get(), 0);
     });
 }
+
+#[test]
+fn only_neighbours_are_merged_after_a_panic() {
+    property(10, |rng| {
+        let (bad, gaps) = (rng.usize(..400), Count::default());
+        let add = |span: Option<(usize, usize)>, item| {
+            spin(if item / 100 == bad / 100 { 200_000 } else { 0 });
+            if item == bad {
+                throw(bad)
+            } else {
+                Some((span.map_or(item, |span| span.0), item + 1))
+            }
+        };
+        let merge = |left: Option<(usize, usize)>, right: Option<(usize, usize)>| {
+            let span = left.zip(right).filter(|(left, right)| left.1 == right.0);
+            span.map(|(left, right)| (left.0, right.1)).or_else(|| (gaps.add(), None).1)
+        };
+        assert_eq!(payload::<usize, _>(|| fold(0..4000, || None, add, merge)), bad);
+        assert_eq!(gaps.get(), 0);
+    });
+}

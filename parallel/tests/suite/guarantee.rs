@@ -509,36 +509,38 @@ mod policy {
         tasks().is_subset(&before)
     }
 
-    fn sparse_loops() {
+    fn sparse_loops(len: usize) {
         for _ in 0..20 {
-            cheap_loops(100, 1);
+            cheap_loops(len, 1);
             nap(1);
         }
     }
 
-    fn once_known_to_be_tiny(what: &str, holds: impl Fn() -> bool) {
+    fn once_known_to_be_tiny(what: &str, holds: impl Fn(usize) -> bool) {
         alone(|| {
             parallel::set_threads(2).unwrap();
-            let attempt = |_| {
-                cheap_loops(100, 1000);
-                sparse_loops();
-                holds()
+            // A preemption is remembered for long, but each of these lengths has its own history.
+            let lengths = (2..20).flat_map(|shift| (4..8).map(move |len| len << shift));
+            let attempt = |len| {
+                cheap_loops(len, 200);
+                sparse_loops(len);
+                holds(len)
             };
-            assert!((0..50).any(attempt), "{what}");
+            assert!(lengths.cycle().take(200).any(attempt), "{what}");
         });
     }
 
     #[test]
     fn sparse_tiny_loops_start_no_helper() {
-        once_known_to_be_tiny("a thread was started", || {
+        once_known_to_be_tiny("a thread was started", |len| {
             ExecutorManager::shared().blocking_terminate().unwrap();
-            starts_no_thread(sparse_loops)
+            starts_no_thread(|| sparse_loops(len))
         });
     }
 
     #[test]
     fn sparse_tiny_loops_wake_no_helper() {
-        once_known_to_be_tiny("the helper was woken", || {
+        once_known_to_be_tiny("the helper was woken", |len| {
             let helper = OnceLock::new();
             ON_A_HELPER[0].1(&|| helper.set(fs::canonicalize("/proc/thread-self")).unwrap());
             let status = helper.into_inner().unwrap().unwrap().join("status");
@@ -549,16 +551,16 @@ mod policy {
             };
             eventually("the helper to sleep", || sleeps().0);
             let before = sleeps();
-            sparse_loops();
+            sparse_loops(len);
             sleeps() == before
         });
     }
 
     #[test]
     fn a_new_caller_starts_no_thread_for_a_tiny_loop() {
-        once_known_to_be_tiny("a thread was started", || {
+        once_known_to_be_tiny("a thread was started", |len| {
             ExecutorManager::shared().blocking_terminate().unwrap();
-            thread::spawn(|| starts_no_thread(|| cheap_loops(100, 1))).join().unwrap()
+            thread::spawn(move || starts_no_thread(|| cheap_loops(len, 1))).join().unwrap()
         });
     }
 

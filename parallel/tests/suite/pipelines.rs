@@ -159,3 +159,48 @@ fn a_panic_in_any_stage_reaches_the_caller_and_leaks_nothing() {
         assert_eq!((thrown, values.get()), (fault, 0));
     });
 }
+
+#[test]
+fn an_error_lets_go_of_a_source_that_waits_for_a_buffer() {
+    property(10, |rng| {
+        let (buffers, bad) = (1 + length(rng, 5), length(rng, 8));
+        let (recycle, free) = mpsc::channel();
+        (0..buffers).for_each(|_| recycle.send(()).unwrap());
+        let consume = move |item| if item == bad { Err(item) } else { Ok(_ = recycle.send(())) };
+        assert_eq!(try_pipeline(free.iter().zip(0..), |(_, item)| Ok(item), consume), Err(bad));
+
+        // Here each item gives its buffer back when it is dropped.
+        let (recycle, free) = mpsc::channel();
+        (0..buffers).for_each(|_| recycle.send(()).unwrap());
+        let source = free.iter().zip(0..).map(|(_, item)| (item, OnDrop(|| _ = recycle.send(()))));
+        let transform = |(item, buffer)| if item == bad { throw(bad) } else { buffer };
+        assert_eq!(payload::<usize, _>(|| pipeline(source, transform, drop)), bad);
+    });
+}
+
+#[test]
+fn a_blocked_source_holds_no_thread_of_the_pool() {
+    at_each_count(|threads| {
+        let source = (0..200).inspect(|item| {
+            if item % 100 == 99 {
+                let meeting = Meeting::of(threads);
+                parallel::for_each(0..threads, |_| meeting.attend());
+            }
+        });
+        let mut consumed = 0;
+        pipeline(source, |item| item, |_| consumed += 1);
+        assert_eq!(consumed, 200);
+    });
+}
+
+#[test]
+fn every_thread_helps_with_a_loop_inside_one_item() {
+    at_each_count(|_| {
+        for long in [0, 5, 301, 302] {
+            let transform = |item| (item == long).then(|| on_every_thread(|| ()));
+            let mut loops = 0;
+            pipeline(0..20_000, transform, |ran| loops += ran.iter().count());
+            assert_eq!(loops, 1);
+        }
+    });
+}

@@ -4,10 +4,10 @@
 //! before it asks for the next. Any thread claims a batch of the window to transform, or takes the
 //! consumer when the oldest result is there. One mutex guards it all, and no stage runs under it.
 //!
-//! Helpers are tasks of a scope. One that finds nothing to do leaves, unless it is the last: that one
-//! parks until the source ends. So once a helper has come, there is always a thread to finish the
-//! items in flight while the caller is blocked in the source. Until then the caller finishes each
-//! item before it reads the next, so nothing depends on a helper coming.
+//! Helpers are tasks of a scope. One that finds nothing to do leaves, the last only after a pause. So
+//! there is a helper for as long as the caller, which may be blocked in the source, leaves work undone.
+//! Without one the caller finishes each item before it reads the next, so nothing depends on a helper
+//! coming.
 
 mod state;
 mod window;
@@ -15,13 +15,16 @@ mod window;
 use crate::backend::Backend;
 use crate::sched::{Scope, busy, scope, threads};
 use crate::sys::sync::{self, Condvar, Mutex, MutexGuard, per_thread};
-use crate::sys::unwind::{Defer, lock, wait};
+use crate::sys::unwind::{Defer, lock, wait_for};
 use state::{BATCH_TIME, Stage, State, Wake};
 use std::cell::Cell;
+use std::time::Duration;
 
-/// Nanoseconds for which the caller waits for the first helper. Without one it would transform the
-/// first item, which may be long, before it reads the second.
+/// Nanoseconds for which the caller waits for a helper. Without one it would transform an item,
+/// which may be long, before it reads the next.
 const HELPER_WAIT: u64 = 500_000;
+/// How long a thread with nothing to do stays parked before it turns to other work.
+const PAUSE: Duration = Duration::from_millis(1);
 
 per_thread! {
     static NO_HELPER_UNTIL: Cell<u64> = Cell::new(0);
@@ -38,7 +41,7 @@ pub fn try_pipeline<B: Backend, I: Send, O: Send, E: Send>(
         return busy(|| source.try_for_each(|item| consume(transform(item)?)));
     }
     let pipeline = Pipeline {
-        state: Mutex::new(State::new(&mut consume, threads)),
+        state: Mutex::new(State::new(consume, threads)),
         caller: Condvar::new(),
         helper: Condvar::new(),
         transform,
@@ -81,9 +84,13 @@ where
             let mut state = lock(&pipeline.state);
             state.stopped |= !returned.get();
             if state.stopped || state.closed {
+                // The source may be waiting for something that these hold, such as a buffer.
+                let unneeded =
+                    state.stopped.then(|| (state.consumer.take(), state.window.abandon()));
                 drop(state);
                 pipeline.caller.notify_one();
                 pipeline.helper.notify_one();
+                drop(unneeded);
             }
         });
         part(&mut Self { pipeline, scope, inputs: Vec::new(), outputs: Vec::new() });
@@ -92,19 +99,18 @@ where
 
     /// The caller's part.
     fn lead(&mut self, mut source: impl Iterator<Item = I>) {
-        let (mut state, mut first) = (self.lock(), true);
+        let mut state = self.lock();
         while !state.stopped && !state.closed {
             // Reading may block, so results go first unless a helper is free to take them.
             state = if state.room() > 0 && (state.helper_parked || !state.can_consume()) {
-                let state = self.read(state, &mut source);
-                if std::mem::take(&mut first) { self.await_helper(state) } else { state }
-            } else {
-                self.work(state).unwrap_or_else(|mut state| {
-                    state.caller_parked = true;
-                    state = wait(&self.pipeline.caller, state);
-                    state.caller_parked = false;
+                let mut state = self.read(state, &mut source);
+                if std::mem::take(&mut state.expects_helper) {
+                    self.await_helper(state)
+                } else {
                     state
-                })
+                }
+            } else {
+                self.work(state).unwrap_or_else(|state| self.await_room(state))
             };
         }
         while let Ok(locked) = self.work(state) {
@@ -112,16 +118,40 @@ where
         }
     }
 
+    /// Parks the caller until it is woken. Meanwhile it helps with loops and joins inside the stages.
+    fn await_room(&self, mut state: Locked<'env, I, O, C, E>) -> Locked<'env, I, O, C, E> {
+        let mut pause = PAUSE;
+        loop {
+            state.caller_parked = true;
+            state = wait_for(&self.pipeline.caller, state, Some(pause));
+            if !std::mem::take(&mut state.caller_parked) || state.stopped {
+                return state;
+            }
+            drop(state);
+            self.scope.help_started_tasks();
+            state = self.lock();
+            if state.stopped || state.room() > 0 || state.has_work() {
+                return state;
+            }
+            pause = (2 * pause).min(64 * PAUSE);
+        }
+    }
+
     /// A helper's part.
     fn help(&mut self) {
         let mut state = self.lock();
         (state.coming, state.helpers) = (state.coming - 1, state.helpers + 1);
+        let mut has_paused = false;
         loop {
             state = match self.work(state) {
-                Ok(state) => state,
-                Err(mut state) if state.stopped || state.closed || state.helpers > 1 => {
+                Ok(state) => (has_paused = false, state).1,
+                Err(mut state)
+                    if state.stopped || state.closed || state.helpers > 1 || has_paused =>
+                {
                     state.helpers -= 1;
-                    return self.unlock(state);
+                    state.expects_helper = state.helpers == 0;
+                    // After a pause in vain, it must not call for a helper in its own place.
+                    return if has_paused { drop(state) } else { self.unlock(state) };
                 }
                 Err(mut state) => {
                     // The caller is the only thread that may have anything to do.
@@ -129,8 +159,8 @@ where
                         self.pipeline.caller.notify_one();
                     }
                     state.helper_parked = true;
-                    state = wait(&self.pipeline.helper, state);
-                    state.helper_parked = false;
+                    state = wait_for(&self.pipeline.helper, state, Some(PAUSE));
+                    has_paused = std::mem::take(&mut state.helper_parked);
                     state
                 }
             };
@@ -154,7 +184,7 @@ where
         }
     }
 
-    /// Waits briefly for the first helper. After a wait in vain this thread skips the next ones, so
+    /// Waits briefly for a helper. After a wait in vain this thread skips the next ones, so
     /// that short pipelines on a busy pool lose a twentieth of their time at most.
     fn await_helper(&self, mut state: Locked<'env, I, O, C, E>) -> Locked<'env, I, O, C, E> {
         let start = sync::now();
@@ -184,7 +214,7 @@ where
                 Some(item) => state.window.push(item),
                 None => state.closed = true,
             }
-            if state.closed || state.stopped {
+            if state.closed || state.stopped || state.expects_helper {
                 return state;
             }
         }

@@ -40,6 +40,9 @@ pub(super) struct State<I, O, C, E> {
     /// Helpers that are inside, and those that were spawned and have not started.
     pub(super) helpers: usize,
     pub(super) coming: usize,
+    /// No helper is inside, and the caller has not waited for one since the last one left.
+    pub(super) expects_helper: bool,
+    /// Whoever wakes one of these two threads clears its flag.
     pub(super) helper_parked: bool,
     pub(super) caller_parked: bool,
     /// The source has ended.
@@ -61,6 +64,7 @@ impl<I, O, C, E> State<I, O, C, E> {
             threads,
             helpers: 0,
             coming: 0,
+            expects_helper: true,
             helper_parked: false,
             caller_parked: false,
             closed: false,
@@ -113,9 +117,13 @@ impl<I, O, C, E> State<I, O, C, E> {
         self.consumer.is_some() && self.window.has_output()
     }
 
+    pub(super) fn has_work(&self) -> bool {
+        self.backlog() > 0 || self.can_consume()
+    }
+
     /// To be asked after each change that may leave work for another thread.
     pub(super) fn wake(&mut self) -> Wake {
-        let has_work = self.backlog() > 0 || self.can_consume();
+        let has_work = self.has_work();
         // Without a helper the caller takes each item at once, so no backlog would ever call for one.
         let needs_first_helper = self.helpers == 0 && !self.closed && self.window.len() > 0;
         if self.caller_parked && (has_work || self.room() > 0) {

@@ -75,6 +75,13 @@ impl<I, O> Window<I, O> {
         }
     }
 
+    /// Takes out every input and output, for the caller to drop. Claims may still be finished.
+    pub(super) fn abandon(&mut self) -> impl Sized + use<I, O> {
+        (self.first_waiting, self.waiting) = (self.slots.len(), 0);
+        let running = self.slots.iter().map(|_| Slot::Running).collect();
+        std::mem::replace(&mut self.slots, running)
+    }
+
     /// Moves up to `most` of the next outputs in order to `batch`.
     pub(super) fn take_outputs(&mut self, most: usize, batch: &mut Vec<O>) {
         while batch.len() < most && self.has_output() {
