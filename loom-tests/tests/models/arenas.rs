@@ -36,7 +36,10 @@ fn new_arena<B: Backend>(threads: usize, is_bound: bool) -> Arc<OwnedArena> {
 fn terminate() {
     loom_tests::replace_pool();
     arena::terminate();
-    Manager::<Patched>::shared().blocking_terminate(None).unwrap();
+    let manager = Manager::<Patched>::shared();
+    let join = || manager.blocking_terminate(None).map(|ended| ended.joined);
+    join().unwrap();
+    arena::join_late_crews(join).unwrap();
 }
 
 /// Plain memory for each of two indexes.
@@ -186,6 +189,44 @@ fn no_job_is_lost_to_a_termination() {
         race(terminate, || arena.spawn(Order::Lifo, job));
         terminate();
         assert_eq!(ran.get(), 2);
+    });
+}
+
+/// Fails if a crew that the job makes after the termination has begun is not closed too.
+#[test]
+fn a_termination_waits_for_what_its_last_job_spawns_in_another_arena() {
+    model::<Patched, _>(1, 2, || {
+        let [first, second] = [(); 2].map(|()| new_arena::<Patched>(1, false));
+        let (data, theirs) = (Data::default(), Arc::clone(&second));
+        let last = data.adder();
+        first.spawn(Order::Lifo, move || theirs.spawn(Order::Lifo, last));
+        terminate();
+        assert_eq!(data.get(), 1);
+    });
+}
+
+/// Fails if a start handler runs without the seat of its index.
+#[test]
+fn a_start_handler_never_runs_beside_a_job_from_before_a_termination() {
+    model::<Patched, _>(1, 1, || {
+        let buffers = Buffers::default();
+        let visit = || {
+            let buffers = buffers.clone();
+            move || buffers.visit()
+        };
+        let greet = visit();
+        let config = Config {
+            threads: Some(1),
+            on_start: Some(Box::new(move |_| greet())),
+            ..Config::new()
+        };
+        let (arena, workers) = OwnedArena::new::<Patched>(config);
+        workers.into_iter().for_each(|worker| worker.start().unwrap());
+        arena.spawn(Order::Lifo, visit());
+        arena::terminate();
+        arena.spawn(Order::Lifo, visit());
+        terminate();
+        assert_eq!(buffers.total(), 4);
     });
 }
 

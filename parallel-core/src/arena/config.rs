@@ -2,7 +2,7 @@
 
 use crate::sys::unwind::{self, Payload};
 
-type Handler<T> = Option<Box<dyn Fn(T) + Send + Sync>>;
+pub(super) type Handler<T> = Option<Box<dyn Fn(T) + Send + Sync>>;
 
 /// The settings of an arena. `rayon_core::ThreadPoolBuilder` documents them.
 #[expect(missing_docs)]

@@ -104,6 +104,8 @@ pub(super) struct Crew {
     pub(super) unparkers: Box<[Unparker]>,
     /// Helpers should come back: jobs wait, and no worker is free.
     pub(super) recalls: AtomicBool,
+    /// Helpers wait, and no worker is free. It is only a hint, which idle helpers poll.
+    pub(super) has_waiting_helpers: std::sync::atomic::AtomicBool,
     state: Mutex<State>,
 }
 
@@ -130,6 +132,7 @@ impl Crew {
             forks: fork::count(),
             unparkers: (0..2 * threads).map(|_| Unparker::new()).collect(),
             recalls: AtomicBool::new(false),
+            has_waiting_helpers: false.into(),
             state: Mutex::new(state),
         })
     }
@@ -243,6 +246,7 @@ impl Crew {
         if self.recalls.load(Relaxed) != is_stuck {
             self.recalls.store(is_stuck, Relaxed);
         }
+        self.has_waiting_helpers.store(is_short && !state.helpers.is_empty(), Relaxed);
         let has_threads = state.has_threads();
         drop(state);
         called.into_iter().for_each(|index| self.unparkers[index].unpark());

@@ -32,7 +32,10 @@ impl Member {
 pub(super) fn with_own<R>(f: impl FnOnce(Option<&Arc<Pool>>) -> R) -> R {
     with_tenancy(|tenancy| {
         with_member(|member| {
-            let resident = || member.filter(|own| own.is_resident() && !own.is_exiting.get());
+            // An exit handler has its worker's seat, but its calls go to the global arena.
+            let is_exiting = || member.is_some_and(|own| own.is_exiting.get());
+            let tenancy = tenancy.filter(|tenancy| !(tenancy.is_stale() && is_exiting()));
+            let resident = || member.filter(|own| own.is_resident() && !is_exiting());
             f(tenancy.map(Tenancy::pool).or_else(|| Some(&resident()?.pool)))
         })
     })
@@ -71,7 +74,11 @@ fn threads_outside<B: Backend>(cap: usize) -> usize {
 /// The caller's index, which is below [`threads`].
 #[inline]
 pub fn thread_index() -> Option<usize> {
-    let resident = || with_member(|member| Some(member.filter(|own| own.is_resident())?.index));
+    // A worker that helps with a capped plain loop may be numbered beyond the cap.
+    let counts = |own: &&Member| {
+        own.is_resident() && (own.crew.is_none() || sched::capped_threads().is_none())
+    };
+    let resident = || with_member(|member| Some(member.filter(counts)?.index));
     with_tenancy(|tenancy| tenancy.map(Tenancy::index)).or_else(resident)
 }
 

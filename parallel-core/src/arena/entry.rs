@@ -1,12 +1,14 @@
 //! The ways into an arena: as a guest, as its worker, or by a job.
 
+use super::config::Handler;
 use super::crew::Locked;
 use super::latch::Latch;
 use super::pool::Pool;
 use super::queue::{Job, Origin};
-use super::worker::{run_nested, take_job, with_member};
+use super::stand_in;
+use super::worker::{Member, run_nested, take_job, with_member};
 use crate::sched::{self, Rank, Registry, Seat, Seating, Want, with_tenancy};
-use crate::sys::sync::per_thread;
+use crate::sys::sync::{AtomicBool, per_thread};
 use crate::sys::unwind::{self, Defer, lock};
 use std::cell::Cell;
 use std::panic::resume_unwind;
@@ -38,7 +40,13 @@ impl Pool {
     #[inline]
     fn seating<'a>(self: &'a Arc<Self>, limit: usize, is_bound: bool) -> Seating<'a> {
         let until = (!is_bound).then_some(&self.is_bound);
-        Seating { arena: self, seats: Some(&self.seats), limit, until }
+        Seating {
+            arena: self,
+            seats: Some(&self.seats),
+            limit,
+            until,
+            send_stand_in: stand_in::send,
+        }
     }
 
     /// Runs `f` from the beginning, in a seat that the caller has taken, of so many `threads`.
@@ -57,14 +65,25 @@ impl Pool {
         self.seating(threads, is_bound).occupy(seat, Some(registry), f)
     }
 
-    /// [`work`](Self::work), for the worker of this `index` in a bound arena.
-    pub(super) fn work_as<R>(
+    /// Runs a worker's start or exit handler in the seat of its index, which a worker from before or
+    /// after a termination has too. If it should `give_up` waiting for that, it runs without.
+    pub(super) fn call_handler(
         self: &Arc<Self>,
-        threads: usize,
+        handler: &Handler<usize>,
         index: usize,
-        f: impl FnOnce() -> R,
-    ) -> R {
-        self.work(threads, true, self.take_seat(Want::Exactly(index), Rank::Owner), f)
+        give_up: impl Fn() -> bool,
+    ) {
+        if handler.is_none() {
+            return;
+        }
+        let call = || self.config().call(handler, index);
+        // The handler is none of the arena's work, so its joins must enter like a stale guest's.
+        let is_stale = AtomicBool::new(true);
+        let seating = Seating { until: Some(&is_stale), ..self.seating(self.threads(), true) };
+        match self.seats.take(Want::Exactly(index), Rank::Owner, give_up) {
+            Some(seat) => seating.hold(seat, call),
+            None => call(),
+        }
     }
 
     #[inline]
@@ -72,32 +91,40 @@ impl Pool {
         self.seats.try_take(want, false).or_else(|| self.seats.take(want, rank, || false))
     }
 
+    /// Whether the caller may work here as a guest. A thread that another arena counts on may not:
+    /// only while it waits can it attend to that arena.
+    #[inline]
+    pub(super) fn admits_caller(&self) -> bool {
+        let is_tied = || {
+            with_tenancy(|tenancy| tenancy.is_some())
+                || with_member(|member| member.is_some_and(Member::is_bound))
+        };
+        self.is_serial || !(self.is_bound() || is_tied())
+    }
+
     /// Runs `f` in this arena, which the caller is not [in](Self::has_caller): on this thread if it
     /// may, and else on a worker.
     pub(super) fn enter(self: &Arc<Self>, f: &mut (dyn FnMut() + Send)) {
         let is_visitor = with_tenancy(|tenancy| tenancy.is_some());
-        // The global arena is narrowed by the caps around the caller. Other arenas have a size.
-        let cap = sched::capped_threads().filter(|_| self.is_global() && !is_visitor);
-        let (own_seat, is_tied) = with_member(|member| match member {
-            Some(member)
-                if member.pool.is_bound() && !member.is_exiting.get() && !member.is_spare() =>
-            {
-                let threads =
-                    || member.crew.as_ref().map_or_else(|| self.threads(), |crew| crew.threads());
-                (Arc::ptr_eq(&member.pool, self).then(|| (threads(), member.index)), true)
-            }
-            _ => (None, false),
-        });
         sched::absent(true, || {
-            if !(is_tied || self.is_bound()) {
+            if self.admits_caller() {
                 return self.enter_as_guest(is_visitor, true, f);
             }
+            // The global arena is narrowed by the caps around the caller. Other arenas have a size.
+            let cap = sched::capped_threads().filter(|_| self.is_global() && !is_visitor);
             let mut capped = || match cap {
                 Some(threads) => sched::with_threads(threads, &mut *f),
                 None => f(),
             };
+            // A guest from before the arena was bound may be blocked in a worker's seat.
+            let own_seat = with_member(|member| {
+                let own = member.filter(|own| own.is_bound() && Arc::ptr_eq(&own.pool, self))?;
+                let threads =
+                    own.crew.as_ref().map_or_else(|| self.threads(), |crew| crew.threads());
+                Some((threads, self.seats.claim(own.index)?))
+            });
             match own_seat {
-                Some((threads, index)) => self.work_as(threads, index, capped),
+                Some((threads, seat)) => self.work(threads, true, Some(seat), capped),
                 None => self.hand_over(is_visitor, &mut capped),
             }
         });

@@ -17,6 +17,7 @@
 //! | `queue` | the order in which jobs are taken |
 //! | `crew` | one generation of threads, and which of them is called for what |
 //! | `worker` | the life of one such thread |
+//! | `stand_in` | the job that steals when no thief can get a seat |
 //! | `lender` | lending those threads to the scheduler |
 //! | `directory` | every crew, for a termination |
 
@@ -33,6 +34,7 @@ mod lender;
 mod pool;
 mod queue;
 mod scope;
+mod stand_in;
 mod worker;
 
 pub use config::Config;
@@ -40,7 +42,7 @@ pub use current::{
     Reach, has_pending_work, is_member, run_pending, thread_index, threads, with_current,
 };
 pub(crate) use directory::resize;
-pub use directory::terminate;
+pub use directory::{join_late_crews, terminate};
 pub use handle::{Arena, OwnedArena};
 pub use join::join;
 pub use lender::{borrow, lender};

@@ -8,7 +8,6 @@ use super::handle::Arena;
 use super::latch::Latch;
 use super::pool::Pool;
 use super::queue::{Job, Order};
-use super::worker::with_member;
 use crate::backend::Backend;
 use crate::sched::{self, Deferred, with_tenancy};
 use crate::sys::sync::Mutex;
@@ -256,10 +255,9 @@ impl<'scope> Scope<'scope> {
             }
             return;
         }
-        let is_tied = with_member(|member| member.is_some_and(|own| own.pool.is_bound()));
         let is_visitor = with_tenancy(|tenancy| tenancy.is_some());
         sched::absent(true, || {
-            if !(is_tied || pool.is_bound()) && self.is_pending() {
+            if pool.admits_caller() && self.is_pending() {
                 pool.enter_as_guest(is_visitor, pool.is_serial, &mut drain);
             }
             latch.wait();

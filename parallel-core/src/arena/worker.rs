@@ -3,7 +3,7 @@
 use super::crew::{Crew, Locked, State, Status};
 use super::latch::Latch;
 use super::pool::Pool;
-use super::queue::Job;
+use super::queue::{Job, Queue};
 use crate::backend::Helper;
 use crate::sched::{self, Duties, Parking, Rank, STALL, Seat, Seats, Want, with_duties};
 use crate::sys::{fork, sync, unwind};
@@ -130,10 +130,12 @@ fn live(crew: &Arc<Crew>, index: usize) {
         (Some(pool.config()).filter(|_| crew.is_configured), Cell::new(false));
     let member = Member { pool: Arc::clone(pool), crew: Some(Arc::clone(crew)), index, is_exiting };
     sched::on_duty(&member, || {
-        config.inspect(|config| config.call(&config.on_start, index));
+        config.inspect(|config| pool.call_handler(&config.on_start, index, || false));
         unwind::or_abort(|| serve(crew, index));
         member.is_exiting.set(true);
-        config.inspect(|config| config.call(&config.on_exit, index));
+        // Work that has begun since a termination must not hold that up for ever.
+        let end = sync::now() + 8 * STALL;
+        config.inspect(|config| pool.call_handler(&config.on_exit, index, || sync::now() >= end));
     });
 }
 
@@ -261,7 +263,7 @@ fn next_step(
 /// Takes a job from the queue, and counts it as running.
 pub(super) fn take_job(
     state: &mut State,
-    pop: impl FnOnce(&mut super::queue::Queue) -> Option<Job>,
+    pop: impl FnOnce(&mut Queue) -> Option<Job>,
 ) -> Option<Job> {
     pop(&mut state.queue).inspect(|_| state.unfinished += 1)
 }
@@ -293,17 +295,33 @@ impl Member {
         self.crew.clone().unwrap_or_else(|| self.pool.crew())
     }
 
-    /// A job that must not wait until this worker is free, or else how long until one may be such.
-    fn urgent_job(&self, state: &mut State, has_left: bool) -> Result<Job, Option<Duration>> {
-        let visit =
-            |state: &mut State| take_job(state, |queue| has_left.then(|| queue.pop_visit())?);
-        if let Some(job) = take_mail(state, self.index).or_else(|| visit(state)) {
-            return Ok(job);
+    /// A job that must not wait until this worker is free, with the worker's seat. Or else how long
+    /// until there may be one.
+    fn urgent_job(
+        &self,
+        state: &mut State,
+        has_left: bool,
+    ) -> Result<(Job, Seat), Option<Duration>> {
+        /// How often to try for the seat while a guest is in it. Sleeping until it is free would
+        /// miss the end of what the worker waits for, which the guest may be blocked on.
+        const RETRY: Duration = Duration::from_millis(1);
+        let has_visit = has_left && state.queue.has_visit();
+        if state.members[self.index].mail.is_empty() && !has_visit {
+            let left = until_stall(state);
+            if left != Some(Duration::ZERO) {
+                return Err(left);
+            }
         }
-        match until_stall(state) {
-            Some(Duration::ZERO) => take_job(state, |queue| queue.pop(self.index)).ok_or(None),
-            timeout => Err(timeout),
-        }
+        let seat = self.pool.seats.claim(self.index).ok_or(Some(RETRY))?;
+        let pop =
+            |queue: &mut Queue| if has_visit { queue.pop_visit() } else { queue.pop(self.index) };
+        let job = take_mail(state, self.index).or_else(|| take_job(state, pop));
+        Ok((job.expect("one is waiting"), seat))
+    }
+
+    /// Whether its arena is bound, and so needs this very thread.
+    pub(super) fn is_bound(&self) -> bool {
+        self.pool.is_bound() && !self.is_exiting.get() && !self.is_spare()
     }
 
     /// A spare has no seat of its own, and so no part in a bound arena.
@@ -332,6 +350,10 @@ impl Duties for Member {
         self.crew.as_deref().is_none_or(is_called)
     }
 
+    fn is_awaited(&self) -> bool {
+        self.crew.as_ref().is_some_and(|crew| crew.has_waiting_helpers.load(Relaxed))
+    }
+
     fn wait(&self, parking: Parking<'_>) {
         if self.pool.forks != fork::count() {
             return parking.park(&sched::Unparker::new(), None);
@@ -353,10 +375,10 @@ impl Duties for Member {
             })),
         };
         match urgent {
-            Ok(job) => {
+            Ok((job, seat)) => {
                 parking.cancel();
                 run_nested(&crew, state, job, |run| {
-                    self.pool.work_as(crew.threads(), self.index, run)
+                    self.pool.work(crew.threads(), true, Some(seat), run)
                 });
             }
             Err(timeout) => {

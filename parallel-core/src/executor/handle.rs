@@ -205,6 +205,7 @@ impl Executor {
         manager::terminate_and_join(
             || self.terminate(),
             |group| std::ptr::eq(group, &*setup.group),
+            false,
             timeout,
             setup.settle,
         )

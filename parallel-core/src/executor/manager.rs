@@ -9,16 +9,18 @@ use super::setup::Setup;
 use crate::backend::{Backend, Lending};
 use crate::sched::{Registry, is_inside};
 use crate::settings;
-use crate::sys::fork;
+use crate::sys::{fork, sync};
 use crate::threads::{self, Group};
 use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 /// The blocking form of `terminate`, for the groups that it retires and others that are `chosen`.
+/// If it `ends_arenas`, it also ends the threads that their last jobs start.
 pub(super) fn terminate_and_join(
     terminate: impl FnOnce(),
     chosen: impl Fn(&Group) -> bool,
+    ends_arenas: bool,
     timeout: Option<Duration>,
     settle: fn() -> usize,
 ) -> Result<Terminated, TerminateError> {
@@ -27,8 +29,13 @@ pub(super) fn terminate_and_join(
             return Err(TerminateError::Inside);
         }
         terminate();
-        let joined = threads::join(chosen, timeout)
-            .map_err(|running| TerminateError::TimedOut { running })?;
+        let timeout = timeout.map(|all| (all, sync::now()));
+        let join = || {
+            let left = timeout
+                .map(|(all, start)| all.saturating_sub(Duration::from_nanos(sync::now() - start)));
+            threads::join(&chosen, left).map_err(|running| TerminateError::TimedOut { running })
+        };
+        let joined = join()? + if ends_arenas { crate::arena::join_late_crews(join)? } else { 0 };
         Ok(Terminated { joined, kept: settle() })
     })
 }
@@ -194,7 +201,8 @@ impl<B: Backend> Manager<B> {
         timeout: Option<Duration>,
     ) -> Result<Terminated, TerminateError> {
         let chosen = |group: &Group| self.id == SHARED || group.manager == self.id;
-        terminate_and_join(terminate, chosen, timeout, B::settle)
+        let ends_arenas = crate::sched::DROP_IN && self.id == SHARED && B::LENDING != Lending::None;
+        terminate_and_join(terminate, chosen, ends_arenas, timeout, B::settle)
     }
 
     pub fn set_force_terminate(&self, force: bool) {

@@ -2,7 +2,7 @@
 
 use super::context::{Frame, Local, with_local};
 use super::idle::{Epoch, MakePool};
-use super::parking::is_called;
+use super::parking::{is_awaited, is_called};
 use super::registry::Registry;
 use super::search::{Hunt, Search};
 use super::steal::Thief;
@@ -105,7 +105,8 @@ impl Helper {
                         (idle.hot.load(Relaxed) > 0, idle.awake(epoch).unwrap_or(0));
                     // One helper stays while short loops keep coming, in case one of them is long.
                     let watches = saw_traffic && (self.is_searcher || awake == 1);
-                    let stays = (is_hot || watches) && is_current && spin_limit(1) > 0;
+                    let may_stay = is_current && spin_limit(1) > 0 && !is_awaited();
+                    let stays = (is_hot || watches) && may_stay;
                     if stays && is_hot && awake + 1 < sync::cpus() {
                         wake(registry, epoch, make_pool, 0);
                     }

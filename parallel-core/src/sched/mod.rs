@@ -20,6 +20,7 @@ mod seats;
 mod sleepers;
 mod slot;
 mod spin;
+mod stall;
 mod state;
 mod steal;
 mod tenancy;
@@ -42,8 +43,9 @@ pub(crate) use registry::Registry;
 #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]
 pub(crate) use registry::reset_after_fork;
 pub use scope::{Scope, scope};
-pub(crate) use seats::{Rank, STALL, Seat, Seats, Want};
+pub(crate) use seats::{Rank, Seat, Seats, Want};
 pub(crate) use spin::{spin_until, yield_until};
+pub(crate) use stall::STALL;
 pub(crate) use tenancy::{Seating, Tenancy, absent, with_tenancy};
 
 /// Whether `rayon-core` is patched in this build.

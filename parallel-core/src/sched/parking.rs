@@ -4,8 +4,9 @@ use super::context::scoped;
 use super::seats::Seats;
 use super::sleepers::Sleepers;
 use super::spin::yield_until;
-use super::tenancy::{absent, with_tenancy};
-use crate::sys::sync::{AtomicBool, Mutex, per_thread};
+use super::stall::wait_unless_blocked;
+use super::tenancy::{Tenancy, absent, with_tenancy};
+use crate::sys::sync::{AtomicBool, Mutex, TINY, per_thread};
 use crate::sys::unwind::lock;
 use crossbeam_utils::CachePadded;
 use std::any::Any;
@@ -21,6 +22,9 @@ pub(crate) trait Duties: Any {
 
     /// Whether it is needed for something else than to search for work, or to spin.
     fn is_called(&self) -> bool;
+
+    /// Whether another helper is waiting for a thread of its crew.
+    fn is_awaited(&self) -> bool;
 
     /// Uses `parking` up, and runs what no other thread can.
     fn wait(&self, parking: Parking<'_>);
@@ -52,6 +56,11 @@ pub(super) fn is_called() -> bool {
     with_duties(|duties| duties.is_some_and(Duties::is_called))
 }
 
+/// Whether the caller is a worker that [is awaited](Duties::is_awaited).
+pub(super) fn is_awaited() -> bool {
+    with_duties(|duties| duties.is_some_and(Duties::is_awaited))
+}
+
 /// [`Sleepers::leave`], with the caller absent from its seat and attending to its duties.
 pub(super) fn leave(sleepers: &Sleepers, park: bool) {
     if !park {
@@ -60,9 +69,14 @@ pub(super) fn leave(sleepers: &Sleepers, park: bool) {
     absent(false, || {
         with_duties(|duties| match duties {
             Some(duties) => duties.wait(Parking(sleepers)),
-            None => sleepers.leave(true),
+            None => relieve_if(Parking(sleepers).sleep(None)),
         });
     });
+}
+
+/// Lets other work have the caller's seat, if its arena `is_blocked`.
+fn relieve_if(is_blocked: bool) {
+    with_tenancy(|tenancy| tenancy.filter(|_| is_blocked).map(Tenancy::relieve));
 }
 
 /// A thread's registration among sleepers.
@@ -82,8 +96,25 @@ impl Parking<'_> {
     /// Parks until it is woken, `unparker` is used, or `timeout` has passed.
     pub(crate) fn park(self, unparker: &Unparker, timeout: Option<Duration>) {
         *lock(&unparker.parked) = Some(ParkedOn(self.0));
-        self.0.leave_within(!unparker.is_set(), timeout);
+        let is_blocked =
+            if unparker.is_set() { (self.cancel(), false).1 } else { self.sleep(timeout) };
         *lock(&unparker.parked) = None;
+        relieve_if(is_blocked);
+    }
+
+    /// Parks until it is woken or `timeout` has passed. With no timeout, a thread in an arena also
+    /// stops if the process is blocked, and then this is true.
+    fn sleep(self, timeout: Option<Duration>) -> bool {
+        let is_woken_within = |timeout| self.0.is_woken_within(timeout);
+        // No timeout ever passes in a model.
+        let watches = super::DROP_IN && !TINY && with_tenancy(|tenancy| tenancy.is_some());
+        let is_blocked = match timeout {
+            Some(timeout) => (is_woken_within(timeout), false).1,
+            None if watches => !wait_unless_blocked(is_woken_within),
+            None => return (self.0.leave(true), false).1,
+        };
+        self.cancel();
+        is_blocked
     }
 }
 

@@ -1,7 +1,8 @@
-//! Running unstarted work in the middle of other work, for code that yields.
+//! Running unstarted work in the middle of other work, for code that yields or has stalled.
 
 use super::context::{Activity, Local, scoped, with_local};
 use super::slot::Slot;
+use super::state::State;
 use super::steal::{Cause, Thief, Visit, report};
 use super::tenancy::{Tenancy, with_tenancy};
 use crate::backend::{Backend, Lending};
@@ -88,6 +89,24 @@ impl Tenancy<'_> {
             })
         })
     }
+
+    /// For a waiter in a blocked process: sees to work that no thief can take, for lack of a seat.
+    pub(super) fn relieve(&self) {
+        if let Some(work) = self.deferred() {
+            self.present(|| work.run());
+        } else if self.seating.seats.is_some() && with_local(has_unstarted_work) {
+            (self.seating.send_stand_in)(self);
+        }
+    }
+}
+
+/// Whether [`Tenancy::run_any_work`] may find some.
+fn has_unstarted_work(local: &Local) -> bool {
+    local.frame().is_some_and(|frame| {
+        let slots = (0..frame.registry.used()).map(|index| frame.registry.slot(index));
+        let mut locked = slots.filter_map(|slot| slot.lock_if(slot.state(), State::may_have_work));
+        locked.any(|victim| Thief::yielder(frame).may_take(&victim))
+    })
 }
 
 /// The caller's slots, from the innermost to the one that it opened to steal or to begin.

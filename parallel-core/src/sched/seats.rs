@@ -5,6 +5,7 @@
 //! The lock is only used while somebody waits for a seat. `README.md` says who may take which.
 
 use super::registry::Registry;
+use super::stall::STALL;
 use crate::settings::MAX_THREADS;
 use crate::sys::sync::{self, AtomicU32, AtomicUsize, Condvar, Mutex, MutexGuard};
 use crate::sys::unwind::lock;
@@ -12,9 +13,6 @@ use crossbeam_utils::CachePadded;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
-
-/// An arena has stalled if work has waited this long, in nanoseconds, and no seat has changed hands.
-pub(crate) const STALL: u64 = 250_000_000;
 
 // The word of a seat is `FREE`, `HELD`, or an `Absence`.
 const FREE: usize = 0;
@@ -201,6 +199,12 @@ impl Seats {
     pub(crate) fn try_take(&self, want: Want, is_thief: bool) -> Option<Seat> {
         let mut found = std::iter::from_fn(|| self.find(want, is_thief));
         found.find(|&seat| self.seize(seat, FREE)).map(Seat::new)
+    }
+
+    /// Takes this seat, unless another thread is at work in it.
+    pub(crate) fn claim(&self, seat: usize) -> Option<Seat> {
+        let want = Want::Exactly(seat);
+        self.try_take(want, false).or_else(|| self.take(want, Rank::Owner, || true))
     }
 
     /// Waits for a seat, unless it should `give_up`. Whoever makes that true must

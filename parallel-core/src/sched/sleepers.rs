@@ -1,10 +1,12 @@
 //! The threads that are parked until the work beneath one slot is done, or offers them some.
 
 use super::job::Job;
-use crate::sys::sync::{AtomicPtr, AtomicU32, Condvar, Mutex, const_fn};
+use crate::sys::sync::{self, AtomicPtr, AtomicU32, Condvar, Mutex, const_fn};
 use crate::sys::unwind::{lock, wait};
 use std::ptr;
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// A slot's owner, or the threads of a team, who all wait for the same thing.
 pub(super) struct Sleepers {
@@ -49,15 +51,17 @@ impl Sleepers {
         *wake_ups -= 1;
     }
 
-    /// Like [`leave`](Self::leave), but it parks for no longer than `timeout`.
-    pub(super) fn leave_within(&self, park: bool, timeout: Option<std::time::Duration>) {
-        let Some(timeout) = timeout.filter(|_| park) else { return self.leave(park) };
-        drop(
-            Some(lock(&self.wake_ups))
-                .filter(|left| **left == 0)
-                .map(|left| self.condvar.wait_timeout(left, timeout)),
-        );
-        self.leave(false);
+    /// Parks until there is a wake-up for the caller to [`leave`](Self::leave) with. False if
+    /// `timeout` passes first.
+    pub(super) fn is_woken_within(&self, timeout: Duration) -> bool {
+        let (end, mut wake_ups) = (sync::now() + timeout.as_nanos() as u64, lock(&self.wake_ups));
+        let mut left = Some(timeout);
+        while let Some(timeout) = left.filter(|_| *wake_ups == 0) {
+            let woken = self.condvar.wait_timeout(wake_ups, timeout);
+            wake_ups = woken.unwrap_or_else(PoisonError::into_inner).0;
+            left = end.checked_sub(sync::now()).map(Duration::from_nanos);
+        }
+        *wake_ups > 0
     }
 
     #[cfg(all(unix, not(target_family = "wasm"), not(parallel_model)))]

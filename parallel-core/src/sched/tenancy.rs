@@ -24,6 +24,8 @@ pub(crate) struct Seating<'a> {
     /// If any thread may take any seat, a flag that is raised once that is no longer so. `None` if
     /// only the arena's workers take part, each in its own seat.
     pub(crate) until: Option<&'a AtomicBool>,
+    /// Queues a job that steals, given a waiter whose seat it may need.
+    pub(crate) send_stand_in: fn(&Tenancy<'_>),
 }
 
 /// One thread's part in a [`Seating`].
@@ -34,7 +36,8 @@ pub(crate) struct Tenancy<'a> {
     seat: Cell<Option<Seat>>,
     /// The thread's code may rely on its index.
     is_pinned: Cell<bool>,
-    absence: Cell<Option<Absence>>,
+    /// The seat that it has left for a while.
+    absence: Cell<Option<(Seat, Absence)>>,
     /// The newest work that the thread has put off, where it has no slot to keep that in.
     pub(super) pending: Cell<*const Pending<'static>>,
     outer: *const Tenancy<'static>,
@@ -110,6 +113,14 @@ impl<'a> Seating<'a> {
         let tenancy = Tenancy::new(self, self.seats.map(|_| Seat::new(seat)));
         let result = tenancy.run(f);
         (tenancy.end(), result)
+    }
+
+    /// Runs `f`, which does not unwind, in `seat` and no other, and frees that. It opens no frame.
+    pub(crate) fn hold(&'a self, seat: Seat, f: impl FnOnce()) {
+        let tenancy = Tenancy::new(self, Some(seat));
+        tenancy.is_pinned.set(true);
+        tenancy.run(f);
+        drop(tenancy.end());
     }
 
     /// Runs `f` in `seat`, and frees that. With a `registry`, the work is unrelated to any that the
@@ -210,12 +221,35 @@ impl<'a> Tenancy<'a> {
         self.seat().expect("it does not give up")
     }
 
+    /// Leaves the thread's seat for a while. False if it is in none.
+    fn step_away(&self, is_elsewhere: bool) -> bool {
+        let Some((seats, seat)) = self.seating.seats.zip(self.seat.take()) else { return false };
+        let absence = Absence::new(ptr::from_ref(self).addr(), is_elsewhere, self.is_pinned.get());
+        self.absence.set(Some((seat, absence)));
+        seats.step_away(seat, absence);
+        true
+    }
+
+    /// Ends the thread's absence, if there is one, and returns that.
+    fn come_back(&self) -> Option<Absence> {
+        let (seats, (seat, absence)) = self.seating.seats.zip(self.absence.take())?;
+        self.seat.set(seats.come_back(seat, absence, self.seating.limit));
+        Some(absence)
+    }
+
+    /// Interrupts the thread's absence to run `f`, which does not unwind.
+    pub(super) fn present(&self, f: impl FnOnce()) {
+        let absence = self.come_back();
+        f();
+        absence.map(|absence| self.step_away(absence.is_elsewhere()));
+    }
+
     /// Whether the thread has left one of `seats` for another arena.
     pub(super) fn has_left(&self, seats: &Seats) -> bool {
         // SAFETY: an outer tenancy outlives an inner one.
         let outer = unsafe { self.outer.as_ref() };
         self.seating.seats.is_some_and(|own| ptr::eq(own, seats))
-            && self.absence.get().is_some_and(Absence::is_elsewhere)
+            && self.absence.get().is_some_and(|(_, absence)| absence.is_elsewhere())
             || outer.is_some_and(|outer| outer.has_left(seats))
     }
 }
@@ -225,20 +259,8 @@ impl<'a> Tenancy<'a> {
 #[inline]
 pub(crate) fn absent<R>(is_elsewhere: bool, f: impl FnOnce() -> R) -> R {
     with_tenancy(|tenancy| {
-        let held = |tenancy: &Tenancy<'_>| tenancy.seat.take();
-        let Some((tenancy, seat)) = tenancy.and_then(|tenancy| Some((tenancy, held(tenancy)?)))
-        else {
-            return f();
-        };
-        let seats = tenancy.seating.seats.expect("a seat is one of them");
-        let holder = ptr::from_ref(tenancy).addr();
-        let absence = Absence::new(holder, is_elsewhere, tenancy.is_pinned.get());
-        tenancy.absence.set(Some(absence));
-        seats.step_away(seat, absence);
-        let _back = Defer(|| {
-            tenancy.absence.set(None);
-            tenancy.seat.set(seats.come_back(seat, absence, tenancy.seating.limit));
-        });
+        let away = tenancy.filter(|tenancy| tenancy.step_away(is_elsewhere));
+        let _back = Defer(|| _ = away.map(Tenancy::come_back));
         f()
     })
 }

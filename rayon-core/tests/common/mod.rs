@@ -5,6 +5,7 @@
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -34,6 +35,12 @@ pub fn pause() {
 /// Runs `f` on so many threads at once.
 pub fn callers(threads: usize, f: impl Fn() + Sync) {
     thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(&f)));
+}
+
+/// Runs `f` on a thief, while the only other thread of the pool waits for that.
+pub fn beside_a_waiter(f: impl FnOnce() + Send) {
+    let stolen = Barrier::new(2);
+    rayon::join(|| stolen.wait(), || (stolen.wait(), f()));
 }
 
 /// Checks that indexes are in range, and that no two threads have one at once.

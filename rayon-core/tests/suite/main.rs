@@ -6,4 +6,5 @@ mod indexes;
 mod own_threads;
 mod progress;
 mod scopes;
+mod stalls;
 mod yields;

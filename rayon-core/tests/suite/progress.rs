@@ -1,6 +1,6 @@
 //! Programs that block, and still end.
 
-use crate::common::{HAS_THREADS, callers, named_pool, pause, pool, pools};
+use crate::common::{HAS_THREADS, beside_a_waiter, callers, named_pool, pause, pool, pools};
 use rayon::prelude::*;
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
@@ -20,12 +20,6 @@ fn a_mutex_may_be_held_across_a_nested_loop() {
         pool.install(|| lock_across_a_nested_loop(&total, pause));
     }
     assert_eq!(total.into_inner().unwrap(), 7 * 24);
-}
-
-/// Runs `f` on a thief, while the only other thread of the pool waits for that.
-fn beside_a_waiter(f: impl FnOnce() + Send) {
-    let stolen = Barrier::new(2);
-    rayon::join(|| stolen.wait(), || (stolen.wait(), f()));
 }
 
 /// Another caller gets the waiter's seat, and then blocks on the waiter's lock.

@@ -23,3 +23,8 @@ pub fn stack_depth() -> Option<usize> {
 pub(super) fn stack_limit() -> Option<usize> {
     None
 }
+
+/// The nanoseconds for which the process has run, which this platform does not tell.
+pub(crate) fn cpu_time() -> u64 {
+    0
+}

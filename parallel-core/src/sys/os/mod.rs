@@ -37,7 +37,7 @@ cfg_if::cfg_if! {
 pub(crate) use barrier::register_barrier;
 pub(crate) use barrier::{barrier, has_barrier};
 pub use cache::prefetch;
-pub(crate) use family::{LibraryHold, now};
+pub(crate) use family::{LibraryHold, cpu_time, now};
 pub use family::{in_shared_library, stack_depth};
 pub(crate) use float::FloatMode;
 pub(crate) use moment::Moment;

@@ -96,3 +96,8 @@ pub(super) fn clock(id: libc::clockid_t) -> u64 {
 pub(crate) fn now() -> u64 {
     clock(libc::CLOCK_MONOTONIC)
 }
+
+/// The nanoseconds for which all of the process's threads have run.
+pub(crate) fn cpu_time() -> u64 {
+    clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}

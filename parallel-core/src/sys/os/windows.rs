@@ -13,6 +13,14 @@ unsafe extern "system" {
     fn GetModuleHandleExW(flags: u32, name: *const c_void, module: *mut *mut c_void) -> i32;
     fn FreeLibrary(module: *mut c_void) -> i32;
     fn GetCurrentThreadStackLimits(low: *mut usize, high: *mut usize);
+    fn GetCurrentProcess() -> *mut c_void;
+    fn GetProcessTimes(
+        process: *mut c_void,
+        created: *mut u64,
+        ended: *mut u64,
+        kernel: *mut u64,
+        user: *mut u64,
+    ) -> i32;
 }
 
 /// The module that contains this code if `flags` has [`FROM_ADDRESS`], and else the program.
@@ -66,4 +74,14 @@ pub fn stack_depth() -> Option<usize> {
 
 pub(super) fn stack_limit() -> Option<usize> {
     None
+}
+
+/// The nanoseconds for which all of the process's threads have run.
+pub(crate) fn cpu_time() -> u64 {
+    let (mut created, mut ended, mut kernel, mut user) = (0, 0, 0, 0);
+    // SAFETY: the pointers are valid, and a `FILETIME` is a 64-bit count of 100 ns, low half first.
+    unsafe {
+        GetProcessTimes(GetCurrentProcess(), &mut created, &mut ended, &mut kernel, &mut user)
+    };
+    (kernel + user) * 100
 }
