@@ -1,12 +1,14 @@
 //! Configuring a model.
 
-use crate::cache::Cache;
+use crate::instance::Instance;
 use crate::model::{Shared, Source};
 use crate::node::has_op;
 use crate::place::Policy;
-use crate::registry::normalise;
+use crate::planner::Planner;
+use crate::registry::{Recipes, normalise};
 use crate::{Error, Graph, Model, Registry};
 use parallel::{Executor, ExecutorManager};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Chooses a model's devices, pins, cache bounds and executors. From [`Model::builder`].
@@ -19,6 +21,7 @@ pub struct ModelBuilder {
     node_pins: Vec<(String, String)>,
     max_plans: usize,
     max_bytes: usize,
+    failure_folder: Option<PathBuf>,
     manager: ExecutorManager,
     executors: Vec<(String, Executor)>,
 }
@@ -31,6 +34,7 @@ impl ModelBuilder {
             node_pins: Vec::new(),
             max_plans: 64,
             max_bytes: graph.0.weight_bytes().saturating_mul(4).max(1 << 30),
+            failure_folder: None,
             manager: ExecutorManager::shared(),
             executors: Vec::new(),
             graph,
@@ -69,8 +73,15 @@ impl ModelBuilder {
         self
     }
 
+    /// Saves each subgraph that a device fails on into this folder, as a model of its own, even if
+    /// the next device then runs it. The folder is created if need be.
+    pub fn save_failures(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.failure_folder = Some(folder.into());
+        self
+    }
+
     /// The manager of the model's executors: `graph/DEVICE` for each device's stages, and `graph`
-    /// for planning asynchronous requests. The default is the shared one.
+    /// for compiling in the background. The default is the shared one.
     pub fn manager(mut self, manager: ExecutorManager) -> Self {
         self.manager = manager;
         self
@@ -83,8 +94,16 @@ impl ModelBuilder {
     }
 
     /// Creates the devices that do not exist yet and checks the pins. Nothing is compiled until
-    /// the shapes are known.
+    /// the first request.
     pub fn build(self, registry: &Registry) -> Result<Model, Error> {
+        let policy = self.policy(|name| registry.instance(name))?;
+        Ok(self.finish(policy, registry.recipes()))
+    }
+
+    pub(crate) fn policy(
+        &self,
+        instance: impl Fn(&str) -> Result<Arc<Instance>, Error>,
+    ) -> Result<Policy, Error> {
         let mut names = Vec::new();
         for name in self.devices.split(',').map(normalise).filter(|name| !name.is_empty()) {
             index_of(&mut names, &name);
@@ -99,20 +118,23 @@ impl ModelBuilder {
                 "`{name}` has an executor but is not a device of this model"
             )));
         }
-        let devices = names.iter().map(|name| registry.instance(name)).collect::<Result<_, _>>()?;
-        let source = |name: &String| match self.executors.iter().rfind(|(device, _)| device == name)
+        let devices = names.iter().map(|name| instance(name)).collect::<Result<_, _>>()?;
+        Ok(Policy { devices, listed, pins })
+    }
+
+    pub(crate) fn finish(self, policy: Policy, recipes: Recipes) -> Model {
+        let source = |device: &Arc<Instance>| match self
+            .executors
+            .iter()
+            .rfind(|(name, _)| **name == *device.name)
         {
             Some((_, executor)) => Source::Given(executor.clone()),
-            None => Source::Named(format!("graph/{name}")),
+            None => Source::Named(format!("graph/{}", device.name)),
         };
-        Ok(Model(Arc::new(Shared {
-            executors: names.iter().map(source).collect(),
-            graph: self.graph,
-            plans: Cache::new(self.max_plans, self.max_bytes),
-            max_bytes: self.max_bytes,
-            policy: Policy { devices, listed, pins },
-            manager: self.manager,
-        })))
+        let executors = policy.devices.iter().map(source).collect();
+        let Self { graph, max_plans, max_bytes, failure_folder, manager, .. } = self;
+        let planner = Planner::new(graph, policy, max_plans, max_bytes, failure_folder);
+        Model(Arc::new(Shared { planner, recipes, manager, executors }))
     }
 
     /// By node, the device it is pinned to. A pin that matches nothing is a mistake.

@@ -158,14 +158,27 @@ impl<V: Weigh> Cache<V> {
         let value = Arc::new(build()?);
         *built = Some(value.clone());
 
+        let removed = self.store(key, value.clone());
+        drop(built);
+        drop(removed);
+        Ok(value)
+    }
+
+    /// Adds a value that was built elsewhere.
+    pub fn insert(&self, key: &[u8], value: Arc<V>) {
+        drop(self.store(key, value));
+    }
+
+    /// Returns what had to make room, to be dropped outside the locks.
+    #[must_use]
+    fn store(&self, key: &[u8], value: Arc<V>) -> Vec<Entry<V>> {
         let mut table = lock(&self.table);
         table.clock += 1;
-        let entry = Entry { value: value.clone(), used: table.clock };
-        table.entries.insert(key.into(), entry);
-        let evicted = table.evict(self.max_count, self.max_bytes);
-        drop((table, built));
-        drop(evicted);
-        Ok(value)
+        let entry = Entry { value, used: table.clock };
+        let replaced = table.entries.insert(key.into(), entry);
+        let mut removed = table.evict(self.max_count, self.max_bytes);
+        removed.extend(replaced);
+        removed
     }
 
     /// Restores the bounds after a value has grown.

@@ -12,7 +12,19 @@ pub trait Device: Send + Sync + 'static {
     /// operands that it declines is offered again with f32 ones.
     fn supports(&self, node: &Node) -> bool;
 
-    /// Prepares nodes that it supports, for inputs of fixed types and shapes.
+    /// Why it does not support this node, for the error if no other device does.
+    fn objection(&self, _node: &Node) -> Option<String> {
+        None
+    }
+
+    /// Whether it can do without this node's shapes, both to say if it supports the node and to
+    /// compile it. If all the devices asked say so, one plan serves every shape.
+    fn runs_any_shape(&self, _node: &Node) -> bool {
+        false
+    }
+
+    /// Prepares nodes that it supports. The inputs' types are known, and so are their shapes unless
+    /// it [runs any shape](Self::runs_any_shape). If it fails, the nodes go to the next device.
     fn compile(&self, subgraph: &Subgraph) -> Result<Box<dyn Program>, BoxError>;
 
     /// Its own memory. Without one, it works on host tensors in place.

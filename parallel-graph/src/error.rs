@@ -65,9 +65,10 @@ pub enum Error {
     },
     /// No device takes a node, or the one it is pinned to does not.
     #[error(
-        "node `{node}` ({op} of {operands}) {} {}",
+        "node `{node}` ({op} of {operands}) {} {}{}",
         if *pinned { "is pinned to a device that cannot run it:" } else { "runs on none of the devices" },
-        devices.join(", ")
+        devices.join(", "),
+        reasons.iter().map(|reason| format!("; {reason}")).collect::<String>()
     )]
     Unplaced {
         /// The node.
@@ -78,6 +79,8 @@ pub enum Error {
         operands: String,
         /// The devices that were asked.
         devices: Vec<String>,
+        /// Why they declined, for those that say, as `device: reason`.
+        reasons: Box<[String]>,
         /// Whether the node is pinned.
         pinned: bool,
     },
@@ -113,6 +116,23 @@ impl Error {
 
     pub(crate) fn subgraph(subgraph: &Arc<Subgraph>) -> impl Fn(BoxError) -> Self {
         move |cause| Self::Subgraph { subgraph: subgraph.clone(), cause }
+    }
+}
+
+/// An engine's failure in a run that had no side effects, so that another device may try.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+#[cfg_attr(not(any(feature = "tract", feature = "ort")), allow(dead_code))]
+pub(crate) struct Unable {
+    /// A result of the node at fault, if that is known.
+    pub value: Option<crate::graph::ValueId>,
+    pub cause: BoxError,
+}
+
+impl Unable {
+    pub fn within(error: &Error) -> Option<&Self> {
+        let Error::Subgraph { cause, .. } = error else { return None };
+        cause.downcast_ref()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A model's graph: checked, in dependency order, with its values numbered.
 
 use crate::onnx::proto;
-use crate::{DType, Error, Tensor};
+use crate::{DType, Error, Node, Tensor, shapes};
 use foldhash::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -23,7 +23,7 @@ pub(crate) struct Topology {
     pub values: Vec<Declared>,
     pub ids: HashMap<Arc<str>, ValueId>,
     pub inputs: Vec<Input>,
-    pub outputs: Vec<ValueId>,
+    pub outputs: Vec<Output>,
 }
 
 pub(crate) struct Vertex {
@@ -67,12 +67,38 @@ pub struct Input {
     pub(crate) decides_shapes: bool,
 }
 
-/// One axis of an [`Input`].
+/// An output as the model declares it. Exporters often leave the shape out, and it is not checked.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub(crate) id: ValueId,
+    pub(crate) name: Arc<str>,
+    pub(crate) dtype: Option<DType>,
+    pub(crate) shape: Option<Vec<Dim>>,
+}
+
+impl Output {
+    /// The name it comes under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type, if the model declares a tensor.
+    pub fn dtype(&self) -> Option<DType> {
+        self.dtype
+    }
+
+    /// The axes, if the model declares them.
+    pub fn shape(&self) -> Option<&[Dim]> {
+        self.shape.as_deref()
+    }
+}
+
+/// One axis of an [`Input`] or [`Output`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Dim {
     /// Always this long.
     Fixed(usize),
-    /// As long as every other axis of this name.
+    /// Any length, which is usually that of the other axes of this name.
     Named(String),
     /// Any length.
     Any,
@@ -99,7 +125,7 @@ impl Input {
         self.has_default
     }
 
-    /// Whether its values decide shapes in the model, so that each gets a plan of its own.
+    /// Whether its values decide shapes in the model, so that a specialised plan is for one value.
     pub fn decides_shapes(&self) -> bool {
         self.decides_shapes
     }
@@ -128,7 +154,29 @@ impl Graph {
 
     /// The names of the model's outputs.
     pub fn outputs(&self) -> impl Iterator<Item = &str> {
-        self.0.outputs.iter().map(|&id| &*self.0.values[id].name)
+        self.0.outputs.iter().map(Output::name)
+    }
+
+    /// The model's outputs, with their types and shapes.
+    pub fn declared_outputs(&self) -> &[Output] {
+        &self.0.outputs
+    }
+
+    /// The nodes in dependency order, with their weights and the types that the model declares.
+    /// `Constant` nodes have become weights. [`Model::placement`](crate::Model::placement) has the
+    /// nodes with their shapes.
+    ///
+    /// ```
+    /// # use parallel_graph::{DType, GraphBuilder};
+    /// let graph = GraphBuilder::new(17).input("x", DType::F32, &["n"]);
+    /// let graph = graph.node("Neg", &["x"], &["y"]).output("y", DType::F32).build()?;
+    /// assert!(graph.nodes().any(|node| node.op() == "Neg"));
+    /// assert_eq!(graph.declared_outputs()[0].dtype(), Some(DType::F32));
+    /// # Ok::<(), parallel_graph::Error>(())
+    /// ```
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node> {
+        let values = shapes::declared_values(&self.0);
+        self.0.nodes.iter().map(move |vertex| shapes::bind(&self.0, vertex, &values))
     }
 }
 

@@ -73,7 +73,7 @@ impl Resident {
     }
 }
 
-/// One version's copies on a device: as it is, and widened to f32.
+/// One version's copies on a device: as it is, and converted between f16 and f32.
 type Copies = Arc<Mutex<[Option<Arc<Resident>>; 2]>>;
 
 pub(crate) struct Instance {
@@ -121,11 +121,11 @@ impl Instance {
     pub fn resident(
         self: &Arc<Self>,
         version: &Version,
-        widened: bool,
+        converted: bool,
         upload: impl FnOnce() -> Result<Arc<Resident>, BoxError>,
     ) -> Result<Arc<Resident>, BoxError> {
         let copies = lock(&self.uploads).entry(version.number()).or_default().clone();
-        let copy = &mut lock(&copies)[usize::from(widened)];
+        let copy = &mut lock(&copies)[usize::from(converted)];
         if let Some(resident) = copy {
             return Ok(resident.clone());
         }

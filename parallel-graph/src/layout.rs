@@ -1,10 +1,11 @@
-//! Specialises, places and splits a graph for one signature, and works out what crosses each cut.
+//! Specialises, places and splits a graph for one signature or for all shapes, and works out what
+//! crosses each cut.
 
 use crate::graph::{Topology, ValueId};
-use crate::place::{Placed, Policy};
+use crate::place::{Failures, Goal, Placed, Policy};
 use crate::shapes::{Specialised, measured_values, specialise};
 use crate::split::{Edge, split};
-use crate::{DType, Error, Node, Subgraph, Value};
+use crate::{DType, Error, Input, Node, Subgraph, Value};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -16,10 +17,16 @@ pub(crate) struct Layout {
     pub slots: Vec<Slot>,
     /// The slot of each output that was asked for.
     pub outputs: Vec<usize>,
+    /// Whether it is for all shapes.
+    pub is_general: bool,
+    /// The failures that it avoids.
+    pub failures: Failures,
 }
 
 pub(crate) struct Stage {
     pub subgraph: Arc<Subgraph>,
+    /// The index in the graph of each of the subgraph's nodes.
+    pub nodes: Vec<usize>,
     pub device: usize,
     /// Whether it gets and gives f32 where the model has f16.
     widened: bool,
@@ -53,6 +60,11 @@ impl Stage {
         if self.widened && dtype == DType::F16 { DType::F32 } else { dtype }
     }
 
+    /// The type in which its device gets a slot's value, which has come as `held`.
+    pub fn takes(&self, slot: &Slot, held: DType) -> DType {
+        self.seen_as(slot.value.fact.dtype.unwrap_or(held))
+    }
+
     pub fn converts(&self, slot: &Slot) -> bool {
         slot.value.fact.dtype.is_some_and(|dtype| self.seen_as(dtype) != dtype)
     }
@@ -64,10 +76,15 @@ impl Layout {
         policy: &Policy,
         inputs: &[Value],
         outputs: &[ValueId],
+        goal: Goal<'_>,
     ) -> Result<Self, Error> {
         let Specialised { values, nodes } =
             specialise(graph, inputs, outputs, |index, node| policy.infer(index, node))?;
-        let placed = policy.place(graph, nodes)?;
+        let placed = policy.place(graph, nodes, goal)?;
+        let layout = match goal {
+            Goal::General => Self { is_general: true, ..Self::default() },
+            Goal::Specialised(failures) => Self { failures: failures.clone(), ..Self::default() },
+        };
         let mut wiring = Wiring {
             policy,
             values: &values,
@@ -75,18 +92,29 @@ impl Layout {
             measured: measured_values(placed.iter().map(|placed| &placed.node)),
             exported: outputs.iter().copied().collect(),
             slot_of: HashMap::default(),
-            layout: Self::default(),
+            is_variant: !layout.is_general && graph.inputs.iter().any(Input::varies),
+            layout,
         };
         let groups = wiring.split(placed);
         if let Some(&id) = wiring.exported.iter().filter(|&&id| values[id].fact.container).min() {
             return Err(Error::Model(format!(
-                "`{}` is a sequence, map or optional, so it cannot be an output or cross a cut",
+                "`{}` is a sequence, map or optional, so it cannot be an output",
                 values[id].name
             )));
         }
         groups.into_iter().for_each(|group| wiring.add_stage(group));
         outputs.iter().for_each(|&id| wiring.add_output(id));
         Ok(wiring.layout)
+    }
+
+    /// Whether each node that runs in both layouts runs on the same device.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let theirs: HashMap<_, _> = other.devices().collect();
+        self.devices().all(|(node, device)| theirs.get(&node).is_none_or(|&other| other == device))
+    }
+
+    fn devices(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.stages.iter().flat_map(|stage| stage.nodes.iter().map(|&node| (node, stage.device)))
     }
 }
 
@@ -100,47 +128,55 @@ struct Wiring<'a> {
     exported: HashSet<ValueId>,
     /// A constant has a slot for each type it is read as.
     slot_of: HashMap<(ValueId, Option<DType>), usize>,
+    is_variant: bool,
     layout: Layout,
 }
 
 impl Wiring<'_> {
     /// Whether a node runs in its device's widened lane.
     fn is_widened(&self, placed: &Placed) -> bool {
-        self.widens[placed.device] && !crate::widen::has_f16(&placed.node)
+        self.widens[placed.device] && !placed.narrow
     }
 
-    /// Groups the nodes by stage, and notes what crosses the cuts.
+    /// Sorts the nodes into stages, keeping each group whole, and notes what crosses the cuts.
     fn split(&mut self, placed: Vec<Placed>) -> Vec<Vec<Placed>> {
-        let mut producer = vec![None::<usize>; self.values.len()];
-        let (mut edges, mut carried) = (Vec::new(), Vec::new());
-        for (to, Placed { node, device, .. }) in placed.iter().enumerate() {
-            for id in node.reads().map(|value| value.id) {
-                let Some(from) = producer[id] else { continue };
-                let decides = node.shape_operands().any(|operand| operand.id == id)
-                    && (!self.measured.contains(&id) || node.standard_op() == "If");
-                let cut = self.policy.devices[*device].needs_static_shapes
-                    && (decides || placed[from].node.selects());
-                edges.push(Edge { from, to, cut });
-                carried.push(id);
+        let mut producer = vec![None::<(usize, &Node)>; self.values.len()];
+        let (mut lanes, mut edges, mut carried) = (Vec::new(), Vec::new(), Vec::new());
+        let mut group_of = Vec::new();
+        for (to, group) in placed.chunk_by(|a, b| a.group == b.group).enumerate() {
+            // A device has a second lane, for true f16 nodes, when it has widened others.
+            lanes.push(2 * group[0].device + usize::from(self.is_widened(&group[0])));
+            for Placed { node, device, .. } in group {
+                for id in node.reads().map(|value| value.id) {
+                    let Some((from, source)) = producer[id].filter(|(from, _)| *from != to) else {
+                        continue;
+                    };
+                    let decides = node.shape_operands().any(|operand| operand.id == id)
+                        && (!self.measured.contains(&id) || node.standard_op() == "If");
+                    let cut = self.policy.devices[*device].needs_static_shapes
+                        && (decides || source.selects());
+                    edges.push(Edge { from, to, cut });
+                    carried.push(id);
+                }
+                node.writes().for_each(|value| producer[value.id] = Some((to, node)));
+                group_of.push(to);
             }
-            node.writes().for_each(|value| producer[value.id] = Some(to));
         }
-        // A device has a second lane, for true f16 nodes, when it has widened others.
-        let lane = |placed: &Placed| 2 * placed.device + usize::from(self.is_widened(placed));
-        let stage_of = split(&Vec::from_iter(placed.iter().map(lane)), &edges);
+        let stage_of = split(&lanes, &edges);
 
         let crossing =
             edges.iter().zip(carried).filter(|(e, _)| stage_of[e.from] != stage_of[e.to]);
         self.exported.extend(crossing.map(|(_, id)| id));
-        let mut groups = Vec::new();
-        groups.resize_with(stage_of.iter().max().map_or(0, |last| last + 1), Vec::new);
-        placed.into_iter().zip(stage_of).for_each(|(placed, stage)| groups[stage].push(placed));
-        groups
+        let mut stages = Vec::new();
+        stages.resize_with(stage_of.iter().max().map_or(0, |last| last + 1), Vec::new);
+        placed.into_iter().zip(group_of).for_each(|(node, at)| stages[stage_of[at]].push(node));
+        stages
     }
 
     fn add_stage(&mut self, group: Vec<Placed>) {
         let (device, widened) = (group[0].device, self.is_widened(&group[0]));
         let (instance, index) = (&self.policy.devices[device], self.layout.stages.len());
+        let indices = group.iter().map(|placed| placed.index).collect();
         let deterministic = group.iter().all(|placed| placed.deterministic);
         let nodes: Vec<_> = group.into_iter().map(|placed| placed.node).collect();
         let shapes: HashSet<_> =
@@ -152,7 +188,12 @@ impl Wiring<'_> {
             !instance.has_memory || small || shapes.contains(&value.id)
         };
         let subgraph = Subgraph::new(nodes, built_in, |value| self.exported.contains(&value.id));
-        let subgraph = Arc::new(Subgraph { index, device: instance.name.clone(), ..subgraph });
+        let subgraph = Arc::new(Subgraph {
+            index,
+            device: instance.name.clone(),
+            is_variant: self.is_variant,
+            ..subgraph
+        });
         let decides = |&position: &usize| {
             let id = &subgraph.inputs[position].id;
             instance.needs_static_shapes && (shapes.contains(id) || self.measured.contains(id))
@@ -162,6 +203,7 @@ impl Wiring<'_> {
             inputs: subgraph.inputs.iter().map(|value| self.slot(value)).collect(),
             outputs: subgraph.outputs.iter().map(|value| self.slot(value)).collect(),
             subgraph,
+            nodes: indices,
             device,
             widened,
             deterministic,

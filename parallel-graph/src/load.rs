@@ -2,7 +2,7 @@
 
 use crate::graph::{Declared, Topology, ValueId, Vertex};
 use crate::onnx::{Folder, decode_tensor, encode_tensor, is_standard, proto};
-use crate::{Dim, Error, Graph, Input, Tensor, shapes};
+use crate::{Dim, Error, Graph, Input, Output, Tensor, shapes};
 use bytes::Buf;
 use foldhash::HashSet;
 use prost::Message;
@@ -14,12 +14,20 @@ use std::sync::Arc;
 /// Protobuf's own limit. Larger models keep their weights as external data.
 const MAX_FILE_BYTES: u64 = i32::MAX as u64;
 
+/// The newest version of each standard domain whose ops this crate knows. A later one may give an
+/// op another meaning.
+const NEWEST_OPSETS: [(&str, i64); 3] = [("", 28), ("ai.onnx", 28), ("ai.onnx.ml", 5)];
+
 macro_rules! invalid {
     ($($message:tt)*) => { Error::Model(format!($($message)*)) };
 }
 
 impl Graph {
     /// Reads an `.onnx` file, and any external data from its folder.
+    ///
+    /// A data file of 128 MiB or more is kept open, and its weights are read when a device needs
+    /// them. It may be moved or deleted meanwhile. If it is written to, compiling fails, and
+    /// reading such a weight through a [`Node`](crate::Node) panics.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         check_size(path.metadata().map_err(Error::io(path))?.len())?;
@@ -41,6 +49,21 @@ fn check_size(bytes: u64) -> Result<(), Error> {
     Ok(())
 }
 
+fn check_opsets(header: &proto::Model) -> Result<(), Error> {
+    let of_functions = header.functions.iter().flat_map(|function| &function.opset_import);
+    for proto::Opset { domain, version } in header.opset_import.iter().chain(of_functions) {
+        let is_newer = |(known, newest): &&(&str, i64)| known == domain && version > newest;
+        if let Some((_, newest)) = NEWEST_OPSETS.iter().find(is_newer) {
+            let domain = if is_standard(domain) { "ai.onnx" } else { domain };
+            return Err(invalid!(
+                "it uses opset {version} of {domain}, and the newest known is {newest}; \
+                 export it for an older one"
+            ));
+        }
+    }
+    Ok(())
+}
+
 fn parse(bytes: impl Buf, folder: Option<&Folder>) -> Result<Graph, Error> {
     let mut header = proto::Model::decode(bytes)
         .map_err(|e| invalid!("the file is truncated or is not ONNX ({e})"))?;
@@ -50,6 +73,7 @@ fn parse(bytes: impl Buf, folder: Option<&Folder>) -> Result<Graph, Error> {
     if !graph.sparse_initializer.is_empty() {
         return Err(invalid!("sparse initializers are not supported"));
     }
+    check_opsets(&header)?;
     // Before version 4 every initializer had to be an input too, which those of a sub-model are not.
     header.ir_version = header.ir_version.max(4);
     for function in &mut header.functions {
@@ -104,7 +128,8 @@ fn parse(bytes: impl Buf, folder: Option<&Folder>) -> Result<Graph, Error> {
     for output in &graph.output {
         let name = &output.name;
         let id = topology.id(name).map_err(|_| invalid!("nothing computes output `{name}`"))?;
-        topology.outputs.push(id);
+        let name = topology.values[id].name.clone();
+        topology.outputs.push(Output { id, name, dtype: output.dtype(), shape: axes(output) });
     }
     let deciding = shapes::deciding_values(&topology);
     for input in &mut topology.inputs {
@@ -137,18 +162,12 @@ impl Topology {
         let default = self.ids.get(name).copied();
         let default = default.filter(|&id| self.values[id].constant.is_some());
         let id = default.map_or_else(|| self.define(name, None), Ok)?;
-        let dim = |dim: &proto::Dim| match (dim.value.map(usize::try_from), dim.param.as_deref()) {
-            (Some(Ok(len)), _) => Dim::Fixed(len),
-            // Exporters spell an anonymous axis in all these ways.
-            (_, None | Some("" | "?" | "None" | "-1")) => Dim::Any,
-            (_, Some(name)) => Dim::Named(name.into()),
-        };
-        let shape = info.tensor_type().and_then(|ty| ty.shape.as_ref());
+        self.values[id].dtype = Some(dtype);
         self.inputs.push(Input {
             id,
             name: self.values[id].name.clone(),
             dtype,
-            shape: shape.map(|shape| shape.dim.iter().map(dim).collect()),
+            shape: axes(info),
             has_default: default.is_some(),
             decides_shapes: false,
         });
@@ -166,11 +185,8 @@ impl Topology {
         };
         let mut captures = captures(&node).into_iter().map(id).collect::<Result<Vec<_>, _>>()?;
         captures.sort_unstable();
-        let standard = is_standard(&node.domain);
-        let mut opsets = self.header.opset_import.iter();
-        let opset = opsets.find(|o| o.domain == node.domain || standard && is_standard(&o.domain));
         Ok(Vertex {
-            opset: opset.map_or(1, |opset| opset.version),
+            opset: self.header.opset(&node.domain),
             inputs: ids(&node.input)?,
             outputs: ids(&node.output)?,
             captures,
@@ -179,8 +195,18 @@ impl Topology {
     }
 }
 
+fn axes(info: &proto::ValueInfo) -> Option<Vec<Dim>> {
+    let dim = |dim: &proto::Dim| match (dim.value.map(usize::try_from), dim.param.as_deref()) {
+        (Some(Ok(len)), _) => Dim::Fixed(len),
+        // Exporters spell an anonymous axis in all these ways.
+        (_, None | Some("" | "?" | "None" | "-1")) => Dim::Any,
+        (_, Some(name)) => Dim::Named(name.into()),
+    };
+    Some(info.tensor_type()?.shape.as_ref()?.dim.iter().map(dim).collect())
+}
+
 /// The names that a node's bodies read but do not define.
-fn captures(node: &proto::Node) -> HashSet<&str> {
+pub(crate) fn captures(node: &proto::Node) -> HashSet<&str> {
     let mut all = HashSet::default();
     for body in node.bodies() {
         let mut read: HashSet<&str> = body.output.iter().map(|output| &*output.name).collect();
@@ -199,7 +225,10 @@ fn captures(node: &proto::Node) -> HashSet<&str> {
 }
 
 /// The value of a `Constant` node, which is then treated as an initializer.
-fn constant_value(node: &proto::Node, folder: Option<&Folder>) -> Result<Option<Tensor>, Error> {
+pub(crate) fn constant_value(
+    node: &proto::Node,
+    folder: Option<&Folder>,
+) -> Result<Option<Tensor>, Error> {
     let ("Constant", [a], [_]) = (&*node.op_type, &*node.attribute, &*node.output) else {
         return Ok(None);
     };
@@ -222,7 +251,9 @@ fn inline_tensors(
     folder: Option<&Folder>,
 ) -> Result<(), Error> {
     let inline = |tensor: &mut proto::Tensor| {
-        decode_tensor(tensor, folder).map(|value| *tensor = encode_tensor(&tensor.name, &value))
+        decode_tensor(tensor, folder)?
+            .loaded()
+            .map(|value| *tensor = encode_tensor(&tensor.name, &value))
     };
     let sparse = |t: &mut proto::SparseTensor| {
         t.values.iter_mut().chain(&mut t.indices).try_for_each(inline)

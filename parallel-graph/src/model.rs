@@ -1,18 +1,16 @@
 //! A graph bound to devices, ready for requests.
 
-use crate::cache::Cache;
-use crate::error::list;
 use crate::layout::Layout;
-use crate::place::Policy;
-use crate::plan::Plan;
+use crate::place::{Failures, Goal};
+use crate::planner::{Choice, Planner};
+use crate::registry::Recipes;
 use crate::run::{Bound, Completion, Job, is_in_task, spawn};
-use crate::signature::Signature;
 use crate::{CacheStats, Error, Graph, ModelBuilder, Outputs, Pending, Placement, Request};
 use parallel::{Executor, ExecutorManager};
 use std::fmt;
 use std::sync::{Arc, mpsc};
 
-/// The executor that compiles plans for asynchronous requests, so that no stage queues behind that.
+/// The executor that compiles plans in the background, so that no stage queues behind that.
 const PLANNER: &str = "graph";
 
 /// A model that runs across devices. Clones share its plans, and any thread may use it.
@@ -20,10 +18,8 @@ const PLANNER: &str = "graph";
 pub struct Model(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub graph: Graph,
-    pub plans: Cache<Plan>,
-    pub max_bytes: usize,
-    pub policy: Policy,
+    pub planner: Planner,
+    pub recipes: Recipes,
     pub manager: ExecutorManager,
     /// By device.
     pub executors: Vec<Source>,
@@ -45,11 +41,15 @@ impl Model {
 
     /// The graph it runs.
     pub fn graph(&self) -> &Graph {
-        &self.0.graph
+        &self.0.planner.graph
     }
 
     /// Runs a request and waits for it. In an executor's task, the stages run on this thread.
     pub fn run(&self, request: Request<'_>) -> Result<Outputs, Error> {
+        self.run_bound(request.bind(&self.graph().0)?)
+    }
+
+    pub(crate) fn run_bound(&self, request: Bound<'_>) -> Result<Outputs, Error> {
         /// Waits for the request even if this thread unwinds.
         struct Borrow(Option<Pending>);
         impl Drop for Borrow {
@@ -58,8 +58,7 @@ impl Model {
             }
         }
 
-        let request = request.bind(&self.0.graph.0)?;
-        let plan = self.0.plan(&request)?;
+        let choice = self.0.choose(&request)?;
         // A task must not wait for an executor, since it may be holding it up.
         let inline = is_in_task() || parallel::in_executor();
         let executors = if inline { Vec::new() } else { self.0.executors()? };
@@ -73,7 +72,7 @@ impl Model {
         // can keep a borrow: plans retain only what stages produce, and a device sees the memory
         // through a `Call` of a lifetime that it cannot name.
         let request = unsafe { std::mem::transmute::<Bound<'_>, Bound<'static>>(request) };
-        Job { request, model: self.0.clone(), executors, joiner, completion }.start(plan);
+        Job { request, model: self.0.clone(), executors, joiner, completion }.start(choice);
         tasks.into_iter().for_each(|task| drop(task.join()));
         borrow.0.take().expect("it was just set").wait()
     }
@@ -99,54 +98,70 @@ impl Model {
 
     fn start(&self, request: Request<'static>, mut completion: Completion) {
         let shared = &self.0;
-        let bound = request.bind(&shared.graph.0).and_then(|r| Ok((r, shared.executors()?)));
+        let bound = request.bind(&self.graph().0).and_then(|r| Ok((r, shared.executors()?)));
         let (request, executors) = match bound {
             Ok(bound) => bound,
             Err(error) => return completion.set(Err(error)),
         };
-        let plan = shared.plans.get(&request.signature(&shared.graph.0).key());
+        let ready = shared.planner.ready(&request.signature(&self.graph().0));
         let mut job = Job { request, model: shared.clone(), executors, joiner: None, completion };
-        if let Some(plan) = plan {
-            return job.start(plan);
+        if let Some(choice) = ready {
+            return job.start(choice);
         }
         match shared.named_executor(PLANNER) {
-            Ok(planner) => spawn(&planner, None, move || match job.model.plan(&job.request) {
-                Ok(plan) => job.start(plan),
+            Ok(planner) => spawn(&planner, None, move || match job.model.choose(&job.request) {
+                Ok(choice) => job.start(choice),
                 Err(error) => job.completion.set(Err(error)),
             }),
             Err(error) => job.completion.set(Err(error)),
         }
     }
 
-    /// Compiles and caches the plan for requests like this one, without running it.
+    /// Compiles and caches a plan specialised for requests like this one, without running it.
     pub fn prepare(&self, request: Request<'_>) -> Result<(), Error> {
-        self.0.plan(&request.bind(&self.0.graph.0)?).map(drop)
+        let graph = &self.graph().0;
+        self.0
+            .planner
+            .specialised(&request.bind(graph)?.signature(graph), Failures::new())
+            .map(drop)
     }
 
-    /// Where the nodes would run for requests like this one. Nothing is run or cached.
+    /// Where the nodes would run for requests like this one, specialised for it. Nothing is
+    /// compiled, run or cached, so this does not show nodes moving on from a device that fails.
     pub fn placement(&self, request: Request<'_>) -> Result<Placement, Error> {
-        let graph = &self.0.graph.0;
-        self.0.layout(&request.bind(graph)?.signature(graph)).map(Placement::new)
+        self.layout(&request.bind(&self.graph().0)?).map(Placement::new)
     }
 
     /// What the plan cache holds and how it has fared.
     pub fn cache_stats(&self) -> CacheStats {
-        self.0.plans.stats()
+        self.0.planner.plans.stats()
+    }
+
+    pub(crate) fn layout(&self, request: &Bound<'_>) -> Result<Layout, Error> {
+        let signature = request.signature(&self.graph().0);
+        signature.check()?;
+        let goal = Goal::Specialised(&Failures::new());
+        self.0.planner.layout(&signature.inputs()?, signature.outputs, goal)
     }
 }
 
 impl Shared {
-    fn layout(&self, signature: &Signature<'_>) -> Result<Layout, Error> {
-        Layout::new(&self.graph.0, &self.policy, &signature.checked_inputs()?, signature.outputs)
+    fn choose(&self, request: &Bound<'_>) -> Result<Choice, Error> {
+        self.planner.choose(&request.signature(&self.planner.graph.0))
     }
 
-    fn plan(&self, request: &Bound<'_>) -> Result<Arc<Plan>, Error> {
-        let signature = request.signature(&self.graph.0);
-        self.plans.get_or_build(&signature.key(), || {
-            let inputs = signature.inputs.iter().flatten().map(|view| format!("{view:?}"));
-            tracing::debug!(inputs = list(inputs), "plan cache miss");
-            Plan::compile(self.layout(&signature)?, &self.policy, self.max_bytes)
-        })
+    /// Starts the background work that a choice of plan asks for.
+    pub fn specialise(self: &Arc<Self>, choice: &mut Choice) {
+        if let Some(candidate) = choice.compile.take()
+            && let Ok(executor) = self.named_executor(PLANNER)
+        {
+            let model = Arc::downgrade(self);
+            spawn(&executor, None, move || {
+                if let Some(model) = model.upgrade() {
+                    candidate.compile(&model.planner);
+                }
+            });
+        }
     }
 
     fn named_executor(&self, name: &str) -> Result<Executor, Error> {

@@ -3,7 +3,7 @@
 use crate::graph::ValueId;
 use crate::onnx::{is_standard, proto};
 use crate::tensor::Shape;
-use crate::{DType, Tensor};
+use crate::{DType, Dim, Tensor};
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,7 +31,8 @@ impl Fact {
         self.dtype
     }
 
-    /// The shape, unless it depends on data or on an operator without a shape rule.
+    /// The shape, unless it depends on data or on an operator without a shape rule, or the plan is
+    /// for all shapes.
     pub fn shape(&self) -> Option<&[usize]> {
         self.shape.as_deref()
     }
@@ -65,9 +66,15 @@ pub struct Value {
     pub(crate) name: Arc<str>,
     pub(crate) fact: Fact,
     pub(crate) constant: Option<Tensor>,
+    /// The declared axes of a model's input, in a plan for all shapes.
+    pub(crate) axes: Option<Arc<[Dim]>>,
 }
 
 impl Value {
+    pub(crate) fn new(id: ValueId, name: Arc<str>, fact: Fact, constant: Option<Tensor>) -> Self {
+        Self { id, name, fact, constant, axes: None }
+    }
+
     /// Its name in the model.
     pub fn name(&self) -> &str {
         &self.name
@@ -96,6 +103,28 @@ pub struct Node {
 }
 
 impl Node {
+    #[cfg(feature = "tract")]
+    pub(crate) fn without_values(proto: Arc<proto::Node>, header: Arc<proto::Model>) -> Self {
+        let (opset, (inputs, captures, outputs)) =
+            (header.opset(&proto.domain), Default::default());
+        Self { proto, header, opset, inputs, captures, outputs }
+    }
+
+    /// A node in one of this node's bodies. Its values have names only.
+    #[cfg(feature = "tract")]
+    pub(crate) fn inner(&self, proto: &proto::Node) -> Self {
+        let value = |name: &str| Value::new(0, name.into(), Fact::default(), None);
+        let optional = |names: &[String]| {
+            names.iter().map(|name| (!name.is_empty()).then(|| value(name))).collect()
+        };
+        Self {
+            inputs: optional(&proto.input),
+            outputs: optional(&proto.output),
+            captures: crate::load::captures(proto).into_iter().map(value).collect(),
+            ..Self::without_values(Arc::new(proto.clone()), self.header.clone())
+        }
+    }
+
     /// Its name. A node that the file leaves unnamed is called after its op and index: `Relu_7`.
     pub fn name(&self) -> &str {
         &self.proto.name
@@ -176,6 +205,10 @@ impl Node {
         standard_op(&self.proto)
     }
 
+    pub(crate) fn input_shape(&self, index: usize) -> Option<&[usize]> {
+        self.input(index)?.fact.shape()
+    }
+
     pub(crate) fn reads(&self) -> impl Iterator<Item = &Value> {
         self.inputs.iter().flatten().chain(&self.captures)
     }
@@ -193,15 +226,22 @@ pub(crate) fn standard_op(node: &proto::Node) -> &str {
     if is_standard(&node.domain) { &node.op_type } else { "" }
 }
 
-/// Whether a node, and all in its bodies, are from these domains and draw no random numbers.
-pub(crate) fn is_deterministic(node: &proto::Node, domains: &[&str]) -> bool {
+/// Whether a node, or one in its bodies, draws random numbers.
+pub(crate) fn is_random(node: &proto::Node) -> bool {
     let op = &*node.op_type;
     let training = || node.input.get(2).is_some_and(|mode| !mode.is_empty());
-    let random = op.starts_with("Random")
+    op.starts_with("Random")
         || matches!(op, "Bernoulli" | "Multinomial" | "Sampling")
-        || op.ends_with("Dropout") && training();
+        || op.ends_with("Dropout") && training()
+        || node.bodies().flat_map(|body| &body.node).any(is_random)
+}
+
+/// Whether a node, and all in its bodies, are from these domains and draw no random numbers.
+pub(crate) fn is_deterministic(node: &proto::Node, domains: &[&str]) -> bool {
     let mut inner = node.bodies().flat_map(|body| &body.node);
-    !random && domains.contains(&&*node.domain) && inner.all(|n| is_deterministic(n, domains))
+    !is_random(node)
+        && domains.contains(&&*node.domain)
+        && inner.all(|node| is_deterministic(node, domains))
 }
 
 /// Whether `name` is a node's op type, with or without its domain.

@@ -3,19 +3,23 @@
 use crate::cache::{Cache, Weigh};
 use crate::instance::{Instance, Made};
 use crate::layout::Layout;
-use crate::place::Policy;
+use crate::planner::Planner;
 use crate::run::Held;
+use crate::seeds::Seeds;
 use crate::signature::{Key, can_key_by_value, extend_key};
 use crate::sync::lock;
-use crate::{Error, Fact, Node, Program, Subgraph, Value};
+use crate::{Device, Error, Fact, Node, Program, Subgraph, Value};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 /// How many programs a stage keeps when its inputs take their shapes from the run.
 const MAX_VARIANTS: usize = 16;
 
 pub(crate) struct Plan {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
+    pub compile_time: Duration,
+    seeds: Arc<Seeds>,
     stages: Vec<StageState>,
     variants: Vec<Cache<Compiled>>,
     /// The memory of the layout and the fixed programs.
@@ -36,6 +40,8 @@ enum Programs {
     Fixed(Arc<Compiled>),
     /// An index into [`Plan::variants`].
     ByShape(usize),
+    /// The same, for a device that runs any shape and lacks only an input's type.
+    ByType(usize),
 }
 
 pub(crate) struct Compiled {
@@ -54,7 +60,8 @@ struct Memo {
 }
 
 impl Compiled {
-    fn new(device: &Instance, subgraph: Arc<Subgraph>) -> Result<Self, Error> {
+    fn new(device: &Instance, subgraph: Arc<Subgraph>, seeds: &Seeds) -> Result<Self, Error> {
+        let subgraph = seeds.advance(subgraph);
         let compiled = device.call(|d| {
             d.compile(&subgraph).map(|program| (program.bytes(), program.shared_blocks(), program))
         });
@@ -86,9 +93,12 @@ impl Weigh for Plan {
 }
 
 impl Plan {
-    pub fn compile(layout: Layout, policy: &Policy, max_bytes: usize) -> Result<Self, Error> {
+    pub fn compile(layout: Arc<Layout>, planner: &Planner) -> Result<Self, Error> {
+        let (Planner { policy, seeds, max_bytes, .. }, start) = (planner, Instant::now());
         let (mut fixed_bytes, mut shared) = (0, Vec::new());
         let (mut stages, mut variants) = (Vec::new(), Vec::new());
+        let mut passed = layout.slots.iter().filter_map(|slot| slot.value.constant());
+        passed.try_for_each(|weight| weight.kept().map(drop))?;
         for stage in &layout.stages {
             let (device, subgraph) = (policy.devices[stage.device].clone(), &stage.subgraph);
             tracing::debug!(
@@ -107,25 +117,32 @@ impl Plan {
                 fixed_bytes += size_of::<Node>() + node.values().count() * size_of::<Value>();
             }
             let shapes_known = subgraph.inputs.iter().all(|input| input.fact.known().is_some());
-            let programs = if shapes_known && stage.deciding.is_empty() {
-                let compiled = Compiled::new(&device, subgraph.clone())?;
+            let types_known = subgraph.inputs.iter().all(|input| input.fact.dtype.is_some());
+            let fixed = shapes_known && stage.deciding.is_empty();
+            let any_shape = |d: &dyn Device| subgraph.nodes.iter().all(|n| d.runs_any_shape(n));
+            let any_shape =
+                !fixed && stage.deciding.is_empty() && policy.ask(stage.device, any_shape)?;
+            let programs = if fixed || any_shape && types_known {
+                let compiled = Compiled::new(&device, subgraph.clone(), seeds)?;
                 fixed_bytes += compiled.bytes;
                 shared.extend(&compiled.shared);
                 Programs::Fixed(Arc::new(compiled))
             } else {
                 variants.push(Cache::new(MAX_VARIANTS, max_bytes / 2));
-                Programs::ByShape(variants.len() - 1)
+                (if any_shape { Programs::ByType } else { Programs::ByShape })(variants.len() - 1)
             };
             stages.push(StageState { device, programs, memo: Mutex::default() });
         }
         Ok(Self {
             layout,
+            compile_time: start.elapsed(),
+            seeds: seeds.clone(),
             stages,
             variants,
             fixed_bytes,
             shared,
             retained_bytes: AtomicUsize::new(0),
-            max_bytes,
+            max_bytes: *max_bytes,
         })
     }
 
@@ -140,32 +157,40 @@ impl Plan {
         inputs: &[Held],
         grew: &mut bool,
     ) -> Result<Arc<Compiled>, Error> {
-        let cache = match &self.stages[stage].programs {
+        let (cache, by_shape) = match &self.stages[stage].programs {
             Programs::Fixed(compiled) => return Ok(compiled.clone()),
-            Programs::ByShape(index) => &self.variants[*index],
+            Programs::ByShape(index) => (&self.variants[*index], true),
+            Programs::ByType(index) => (&self.variants[*index], false),
         };
         let planned = &self.layout.stages[stage];
+        let dtype = |position: usize| {
+            planned.takes(&self.layout.slots[planned.inputs[position]], inputs[position].dtype)
+        };
+        let shape = |position: usize| by_shape.then_some(&*inputs[position].shape);
         let constant = |position: usize| {
             let view = inputs[position].host.as_ref()?.view();
-            let fits = planned.seen_as(view.dtype()) == view.dtype() && can_key_by_value(&view);
+            let fits = dtype(position) == view.dtype() && can_key_by_value(&view);
             (fits && planned.deciding.contains(&position)).then_some(view)
         };
         let mut key = Key::new();
-        for (position, input) in inputs.iter().enumerate() {
-            extend_key(&mut key, input.dtype, &input.shape, constant(position).as_ref());
+        for position in 0..inputs.len() {
+            let shape = shape(position).unwrap_or_default();
+            extend_key(&mut key, dtype(position), shape, constant(position).as_ref());
         }
         cache.get_or_build(&key, || {
             tracing::debug!(subgraph = stage, "cache miss on a shape that came from the run");
             *grew = true;
             let mut subgraph = Subgraph::clone(&planned.subgraph);
-            for (position, (input, held)) in subgraph.inputs.iter_mut().zip(inputs).enumerate() {
-                input.fact = Fact::exact(planned.seen_as(held.dtype), &held.shape);
+            for (position, input) in subgraph.inputs.iter_mut().enumerate() {
+                input.fact =
+                    Fact::new(Some(dtype(position)), shape(position).or(input.fact.shape()));
                 if let Some(view) = constant(position) {
                     input.constant = Some(view.to_tensor()?);
                 }
             }
+            subgraph.is_variant |= by_shape;
             crate::shapes::refine(&mut subgraph);
-            Compiled::new(self.device(stage), Arc::new(subgraph))
+            Compiled::new(self.device(stage), Arc::new(subgraph), &self.seeds)
         })
     }
 

@@ -7,7 +7,7 @@ use crate::{BoxError, Device, Error};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 type Factory = dyn Fn(&Options) -> Result<Box<dyn Device>, BoxError> + Send + Sync;
 
@@ -23,7 +23,51 @@ pub struct Registry {
 struct Entry {
     factory: Arc<Factory>,
     options: Options,
-    instance: Mutex<Option<Arc<Instance>>>,
+    instance: Arc<Created>,
+}
+
+type Created = Mutex<Option<Arc<Instance>>>;
+
+/// How to get a registry's devices later, without keeping those that exist alive.
+#[derive(Clone)]
+pub(crate) struct Recipes(BTreeMap<String, Recipe>);
+
+#[derive(Clone)]
+struct Recipe {
+    factory: Arc<Factory>,
+    options: Options,
+    instance: Weak<Created>,
+}
+
+impl Recipes {
+    /// The registry's own device while the registry lives, and else a new one.
+    pub fn instance(&self, name: &str) -> Result<Arc<Instance>, Error> {
+        let Recipe { factory, options, instance } = find(&self.0, name)?.clone();
+        Entry { factory, options, instance: instance.upgrade().unwrap_or_default() }.instance(name)
+    }
+}
+
+impl Entry {
+    fn instance(&self, name: &str) -> Result<Arc<Instance>, Error> {
+        let mut instance = lock(&self.instance);
+        if let Some(instance) = &*instance {
+            return Ok(instance.clone());
+        }
+        let created = catch(|| Ok(Instance::new(name, (self.factory)(&self.options)?)));
+        Ok(instance.insert(Arc::new(created.map_err(Error::device(name))?)).clone())
+    }
+}
+
+fn find<'a, T>(entries: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, Error> {
+    entries.get(name).ok_or_else(|| {
+        let hint = match name {
+            "tract" => " without the cargo feature `tract`",
+            "ort" | "webgpu" => " without the cargo feature `ort`",
+            _ => "",
+        };
+        let known = list(entries.keys());
+        Error::Name(format!("there is no device `{name}`{hint}; the registry has {known}"))
+    })
 }
 
 /// The settings of one device, from [`Registry::set_option`].
@@ -78,12 +122,12 @@ impl Registry {
     /// Adds a second device of the same kind as another, with options and an executor of its own.
     /// Pinning half a model to it makes a pipeline of two stages.
     pub fn register_like(&mut self, name: &str, other: &str) -> Result<&mut Self, Error> {
-        let factory = self.entry(&normalise(other))?.factory.clone();
+        let factory = find(&self.entries, &normalise(other))?.factory.clone();
         Ok(self.add(name, factory))
     }
 
     fn add(&mut self, name: &str, factory: Arc<Factory>) -> &mut Self {
-        let entry = Entry { factory, options: Options::default(), instance: Mutex::default() };
+        let entry = Entry { factory, options: Options::default(), instance: Arc::default() };
         self.entries.insert(normalise(name), entry);
         self
     }
@@ -100,7 +144,7 @@ impl Registry {
     /// Sets an option of a device that has not been created yet.
     pub fn set_option(&mut self, device: &str, key: &str, value: &str) -> Result<&mut Self, Error> {
         let device = normalise(device);
-        if lock(&self.entry(&device)?.instance).is_some() {
+        if lock(&find(&self.entries, &device)?.instance).is_some() {
             return Err(Error::device(&device)("it is in use, so its options are fixed".into()));
         }
         self.entries.entry(device).and_modify(|entry| {
@@ -109,27 +153,17 @@ impl Registry {
         Ok(self)
     }
 
-    fn entry(&self, name: &str) -> Result<&Entry, Error> {
-        self.entries.get(name).ok_or_else(|| {
-            let hint = match name {
-                "tract" => " without the cargo feature `tract`",
-                "ort" | "webgpu" => " without the cargo feature `ort`",
-                _ => "",
-            };
-            let known = list(self.entries.keys());
-            Error::Name(format!("there is no device `{name}`{hint}; the registry has {known}"))
-        })
-    }
-
     /// `name` is normalised.
     pub(crate) fn instance(&self, name: &str) -> Result<Arc<Instance>, Error> {
-        let entry = self.entry(name)?;
-        let mut instance = lock(&entry.instance);
-        if let Some(instance) = &*instance {
-            return Ok(instance.clone());
-        }
-        let created = catch(|| Ok(Instance::new(name, (entry.factory)(&entry.options)?)));
-        Ok(instance.insert(Arc::new(created.map_err(Error::device(name))?)).clone())
+        find(&self.entries, name)?.instance(name)
+    }
+
+    pub(crate) fn recipes(&self) -> Recipes {
+        let recipe = |(name, entry): (&String, &Entry)| {
+            let (factory, options) = (entry.factory.clone(), entry.options.clone());
+            (name.clone(), Recipe { factory, options, instance: Arc::downgrade(&entry.instance) })
+        };
+        Recipes(self.entries.iter().map(recipe).collect())
     }
 }
 

@@ -57,46 +57,82 @@ impl Signature<'_> {
         key
     }
 
-    /// The supplied inputs, checked against the model. Only a signature that has passed gets a
-    /// plan, so a cache hit needs no check.
-    pub fn checked_inputs(&self) -> Result<Vec<Value>, Error> {
-        let mut lengths = foldhash::HashMap::default();
-        let mut values = Vec::new();
+    /// The key of the plan for all shapes. It starts with a length that no list has.
+    pub fn general_key(&self) -> Key {
+        let mut key = Key::from_slice(&usize::MAX.to_ne_bytes());
+        extend_with_list(&mut key, self.outputs);
+        key.extend(self.inputs.iter().map(|view| u8::from(view.is_some())));
+        key
+    }
+
+    /// Checks the inputs against the model. Only a signature that has passed gets a specialised
+    /// plan, so a hit on one needs no check.
+    pub fn check(&self) -> Result<(), Error> {
+        let fits = |input: &Input, view: &TensorView<'_>| {
+            let allows = |(dim, len): (&Dim, &usize)| !matches!(dim, Dim::Fixed(n) if n != len);
+            view.dtype() == input.dtype
+                && input.shape().is_none_or(|dims| {
+                    dims.len() == view.shape().len() && dims.iter().zip(view.shape()).all(allows)
+                })
+        };
         for (input, view) in self.graph.inputs.iter().zip(&self.inputs) {
-            let wrong = |detail: String| Error::Input {
-                name: input.name().into(),
-                expected: format!("{input}{detail}"),
-                got: view.as_ref().map_or("nothing".into(), |view| format!("{view:?}")),
-            };
-            let view = match view {
-                Some(view) => view,
-                None if input.has_default => continue,
-                None => return Err(wrong(String::new())),
-            };
-            let rank_fits = input.shape().is_none_or(|dims| dims.len() == view.shape().len());
-            if view.dtype() != input.dtype || !rank_fits {
-                return Err(wrong(String::new()));
+            if !view.as_ref().map_or(input.has_default, |view| fits(input, view)) {
+                return Err(Error::Input {
+                    name: input.name().into(),
+                    expected: input.to_string(),
+                    got: view.as_ref().map_or("nothing".into(), |view| format!("{view:?}")),
+                });
             }
-            for (dim, &len) in input.shape().unwrap_or_default().iter().zip(view.shape()) {
-                match dim {
-                    Dim::Fixed(fixed) if *fixed != len => return Err(wrong(String::new())),
-                    Dim::Named(name) => {
-                        let (first, by) = *lengths.entry(name).or_insert((len, input.name()));
-                        if first != len {
-                            return Err(wrong(format!(" with {name} = {first} as in `{by}`")));
-                        }
-                    }
-                    _ => {}
-                }
-            }
-            values.push(Value {
-                id: input.id,
-                name: input.name.clone(),
-                fact: Fact::exact(view.dtype(), view.shape()),
-                constant: is_keyed_by_value(input, view).then(|| view.to_tensor()).transpose()?,
-            });
         }
-        Ok(values)
+        Ok(())
+    }
+
+    fn supplied(&self) -> impl Iterator<Item = (&Input, &TensorView<'_>)> {
+        let all = self.graph.inputs.iter().zip(&self.inputs);
+        all.filter_map(|(input, view)| Some((input, view.as_ref()?)))
+    }
+
+    /// Whether axes of one name are equally long. Exporters do give one name to unrelated axes.
+    pub fn names_agree(&self) -> bool {
+        let mut lengths = foldhash::HashMap::default();
+        let mut axes = (self.supplied())
+            .flat_map(|(input, view)| input.shape().unwrap_or_default().iter().zip(view.shape()));
+        axes.all(|(dim, len)| match dim {
+            Dim::Named(name) => *lengths.entry(name).or_insert(len) == len,
+            _ => true,
+        })
+    }
+
+    /// The supplied inputs, as a specialised plan knows them.
+    pub fn inputs(&self) -> Result<Vec<Value>, Error> {
+        let value = |(input, view): (&Input, &TensorView<'_>)| {
+            let constant = is_keyed_by_value(input, view).then(|| view.to_tensor()).transpose()?;
+            let fact = Fact::exact(view.dtype(), view.shape());
+            Ok(Value::new(input.id, input.name.clone(), fact, constant))
+        };
+        self.supplied().map(value).collect()
+    }
+
+    /// The supplied inputs, as the general plan knows them. `None` if they have one signature only.
+    pub fn general_inputs(&self) -> Option<Vec<Value>> {
+        let value = |(input, view): (&Input, &TensorView<'_>)| {
+            let fact = Fact::new(Some(input.dtype), input.is_fixed().then_some(view.shape()));
+            let axes = input.shape().map(Into::into);
+            Value { axes, ..Value::new(input.id, input.name.clone(), fact, None) }
+        };
+        let varies = self.supplied().any(|(input, _)| input.varies());
+        varies.then(|| self.supplied().map(value).collect())
+    }
+}
+
+impl Input {
+    fn is_fixed(&self) -> bool {
+        self.shape().is_some_and(|dims| dims.iter().all(|dim| matches!(dim, Dim::Fixed(_))))
+    }
+
+    /// Whether it can give a model several signatures.
+    pub(crate) fn varies(&self) -> bool {
+        !self.is_fixed() || self.decides_shapes
     }
 }
 

@@ -1,7 +1,7 @@
 //! A part of a model that runs on one device, and its form as an ONNX model.
 
 use crate::onnx::{encode_tensor, proto};
-use crate::{Error, Node, Value};
+use crate::{Dim, Error, Node, Value};
 use foldhash::HashSet;
 use prost::Message;
 use std::fmt;
@@ -13,6 +13,8 @@ use std::sync::Arc;
 pub struct Subgraph {
     pub(crate) index: usize,
     pub(crate) device: Arc<str>,
+    /// Whether it is for one shape among many, each of which may be compiled.
+    pub(crate) is_variant: bool,
     /// Never empty.
     pub(crate) nodes: Vec<Node>,
     pub(crate) inputs: Vec<Value>,
@@ -33,7 +35,7 @@ impl Subgraph {
         let read = nodes.iter().flat_map(Node::reads).filter(|value| seen.insert(value.id));
         let (constants, inputs) = read.cloned().partition(|v| v.constant.is_some() && built_in(v));
         let outputs = written().filter(|value| wanted(value)).cloned().collect();
-        Self { index: 0, device: "".into(), nodes, inputs, constants, outputs }
+        Self { index: 0, device: "".into(), is_variant: false, nodes, inputs, constants, outputs }
     }
 
     /// Its place in the plan. A subgraph reads only from those before it.
@@ -52,7 +54,7 @@ impl Subgraph {
     }
 
     /// What each run is given. In a subgraph passed to [`Device::compile`](crate::Device::compile)
-    /// all their types and shapes are known. On a device with its own memory the weights are among
+    /// their types are known, and their shapes unless the device runs any shape. On a device with its own memory the weights are among
     /// them, so that all plans share one upload.
     pub fn inputs(&self) -> &[Value] {
         &self.inputs
@@ -76,6 +78,8 @@ impl Subgraph {
 
     /// Writes [`to_onnx`](Self::to_onnx) to a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let mut weights = self.inputs.iter().chain(&self.constants).filter_map(Value::constant);
+        weights.try_for_each(|weight| weight.kept().map(drop))?;
         std::fs::write(&path, self.to_onnx()).map_err(Error::io(path.as_ref()))
     }
 
@@ -101,7 +105,13 @@ impl Subgraph {
 
 pub(crate) fn value_info(value: &Value) -> proto::ValueInfo {
     let dim = |&len: &usize| proto::Dim { value: Some(len as i64), param: None };
+    let declared = |axis: &Dim| match axis {
+        Dim::Fixed(len) => dim(len),
+        Dim::Named(name) => proto::Dim { value: None, param: Some(name.clone()) },
+        Dim::Any => proto::Dim::default(),
+    };
     let dims = value.fact.shape().map(|shape| shape.iter().map(dim).collect());
+    let dims = dims.or_else(|| Some(value.axes.as_ref()?.iter().map(declared).collect()));
     match value.fact.dtype {
         Some(dtype) => proto::ValueInfo::tensor(&value.name, dtype, dims),
         None => proto::ValueInfo { name: value.name.to_string(), ty: None },

@@ -12,6 +12,14 @@ pub(crate) fn has_f16(node: &Node) -> bool {
     node.values().any(|value| value.fact.dtype == Some(DType::F16))
 }
 
+/// Whether the node is there to round its operand, which it would not do if it were widened.
+pub(crate) fn rounds_to_f16(node: &Node) -> bool {
+    let is_f16 = |value: &Value| value.fact.dtype == Some(DType::F16);
+    node.standard_op().starts_with("Cast")
+        && node.writes().any(is_f16)
+        && !node.input(0).is_some_and(is_f16)
+}
+
 /// The node with f32 in place of f16, or `None` if that would change its meaning.
 pub(crate) fn widen(node: &Node, graph: &Topology) -> Result<Option<Node>, Error> {
     if node.op() == "BitCast" || node.proto.bodies().next().is_some() {
@@ -46,7 +54,7 @@ fn widen_value(value: &mut Value, graph: &Topology) -> Result<(), Error> {
     let weight = own.chain(&graph.values).find(|v| v.constant.as_ref().is_some_and(is_weight));
     let wide = match weight.and_then(|weight| weight.widened.get()) {
         Some(wide) => wide.clone(),
-        None => narrow.view().widen()?,
+        None => narrow.loaded()?.view().widen()?,
     };
     value.constant = Some(match weight {
         Some(weight) => weight.widened.get_or_init(|| wide).clone(),

@@ -1,6 +1,6 @@
-"""Checks the `run` example against NumPy and ONNX Runtime.
+"""Checks the `run` and `generate` examples against NumPy and ONNX Runtime.
 
-usage: example.py BINARY
+usage: example.py FOLDER_OF_BINARIES
 """
 
 import os
@@ -110,11 +110,36 @@ def minilm_agrees_with_onnxruntime():
     assert wrong.returncode == 1 and "`input_ids`" in wrong.stderr and "f64[2, 7]" in wrong.stderr
 
 
-binary = Path(sys.argv[1]).resolve()
-minilm = Path(os.environ["PARALLEL_GRAPH_DATA"]).resolve() / "minilm"
+def placements_are_compared_and_failures_saved():
+    header = '<ir_version: 8, opset_import: ["" : 17]> g (float[n] x, int64[1] at) => (float[1] y)'
+    onnx.save(onnx.parser.parse_model(header + "{ a = Tanh(x)  y = Gather(a, at) }"), "pick.onnx")
+    x = np.array([np.nan, 2], "f4")
+    assert "every node agrees with ort" in run("pick.onnx", {"x": x, "at": [1]}, "--compare", "ort").stdout
+    assert "index 5" in run("pick.onnx", {"x": x, "at": [5]}, "--failures", "failed").stderr
+    [saved] = Path("failed").iterdir()
+    assert [node.op_type for node in onnx.load(saved).graph.node] == ["Tanh", "Gather"]
+
+
+def text_is_generated_alike_on_each_engine():
+    def generate(model, *arguments):
+        command = [binary.with_name("generate"), model / "model.onnx", data / "small-plain/tokenizer.json"]
+        return subprocess.run([*command, *arguments], capture_output=True, text=True)
+
+    a, b = (generate(data / "small-fused", "Héllo", "--tokens", "9", "--devices", d) for d in ("tract", "ort"))
+    assert a.stdout == b.stdout and a.stdout.startswith("Héllo") and len(a.stdout) > 15, (a, b)
+    assert "9 steps" in a.stderr and "plans compiled: 1" in a.stderr
+    assert "no tokens" in generate(data / "small-plain", "").stderr
+    assert "not a decoder" in generate(minilm, "Hello").stderr
+
+
+binary = Path(sys.argv[1]).resolve() / "run"
+data = Path(os.environ["PARALLEL_GRAPH_DATA"]).resolve()
+minilm = data / "minilm"
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     every_kind_of_array_comes_back()
     mistakes_are_named_and_nothing_is_lost()
     a_function_runs_and_cannot_read_outside_the_folder()
     minilm_agrees_with_onnxruntime()
+    placements_are_compared_and_failures_saved()
+    text_is_generated_alike_on_each_engine()

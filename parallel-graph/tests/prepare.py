@@ -2,8 +2,8 @@
 
 usage: prepare.py FOLDER [NODE_CASES]
 
-Writes MiniLM and ResNet-18 with ONNX Runtime's outputs, laid out like ONNX's own test cases. Given
-an archive of those cases, also unpacks it and lists the ones that ONNX Runtime passes by itself.
+Writes MiniLM and ResNet-18 with ONNX Runtime's outputs, laid out like ONNX's own test cases, and
+two small decoders. Given an archive of those cases, also unpacks it and lists the ones that ONNX Runtime passes by itself.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import decoder
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -139,6 +140,7 @@ def main(folder, archive=None):
         shutil.rmtree(folder / model.__name__, ignore_errors=True)
         (folder / model.__name__).mkdir(parents=True)
         model(folder / model.__name__)
+    decoder.small(folder)
     if archive:
         with tarfile.open(archive) as tar:
             tar.extractall(folder, filter="data")

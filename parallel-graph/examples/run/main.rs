@@ -2,12 +2,12 @@
 
 mod npz;
 
-use parallel_graph::{BoxError, Error, Graph, Model, Registry, Request};
+use parallel_graph::{BoxError, Error, Graph, Model, ModelBuilder, Registry, Request};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-const USAGE: &str = "usage: run MODEL.onnx INPUTS.npz OUTPUTS.npz [--devices a,b] [--dot FILE] [--subgraphs FOLDER]";
+const USAGE: &str = "usage: run MODEL.onnx INPUTS.npz OUTPUTS.npz [--devices a,b] [--dot FILE] [--subgraphs FOLDER] [--compare c,d] [--failures FOLDER]";
 
 /// The three files, from what is left once the options are taken.
 fn files(rest: Vec<OsString>) -> Result<[PathBuf; 3], String> {
@@ -31,6 +31,8 @@ fn run() -> Result<(), BoxError> {
     let devices: Option<String> = arguments.opt_value_from_str("--devices")?;
     let dot: Option<PathBuf> = arguments.opt_value_from_str("--dot")?;
     let subgraphs: Option<PathBuf> = arguments.opt_value_from_str("--subgraphs")?;
+    let others: Option<String> = arguments.opt_value_from_str("--compare")?;
+    let failures: Option<PathBuf> = arguments.opt_value_from_str("--failures")?;
     let [model, inputs, outputs] = files(arguments.finish())?;
     for written in dot.iter().chain([&outputs]) {
         if [&model, &inputs].iter().any(|read| is_same_file(read, written)) {
@@ -43,6 +45,7 @@ fn run() -> Result<(), BoxError> {
         _ => format!("{}: {error}", model.display()),
     })?;
     let builder = Model::builder(graph).devices(devices.as_deref().unwrap_or("tract"));
+    let builder = failures.into_iter().fold(builder, ModelBuilder::save_failures);
     let model = builder.build(&Registry::new())?;
     let arrays = npz::read(&inputs).map_err(|e| format!("{}: {e}", inputs.display()))?;
     let request =
@@ -66,6 +69,12 @@ fn run() -> Result<(), BoxError> {
         );
     }
     results.iter().for_each(|(name, tensor)| println!("{name}: {tensor:?}"));
+    if let Some(others) = others {
+        if let Some(disagreement) = model.compare(request(), &others)? {
+            return Err(disagreement.to_string().into());
+        }
+        println!("every node agrees with {others}");
+    }
     Ok(())
 }
 

@@ -24,6 +24,7 @@ pub struct Kernel {
     accepts: Arc<Accepts>,
     infers: Arc<Infers>,
     deterministic: bool,
+    any_shape: bool,
 }
 
 impl Kernel {
@@ -36,6 +37,7 @@ impl Kernel {
             accepts: Arc::new(|node| !crate::widen::has_f16(node)),
             infers: Arc::new(|_| None),
             deterministic: false,
+            any_shape: false,
         }
     }
 
@@ -58,6 +60,14 @@ impl Kernel {
     /// Promises that the results depend on the node and its inputs alone, so they can be reused.
     pub fn deterministic(mut self) -> Self {
         self.deterministic = true;
+        self
+    }
+
+    /// Promises that the kernel and its rules take shapes from the call, never from the node, so
+    /// that one plan can serve every shape. A kernel for a standard op may then also be offered the
+    /// integer arithmetic on shapes that a specialised plan folds away.
+    pub fn any_shape(mut self) -> Self {
+        self.any_shape = true;
         self
     }
 }
@@ -101,6 +111,10 @@ impl Kernels {
 impl Device for Kernels {
     fn supports(&self, node: &Node) -> bool {
         self.find(node).is_some()
+    }
+
+    fn runs_any_shape(&self, node: &Node) -> bool {
+        self.candidates(node).all(|kernel| kernel.any_shape)
     }
 
     fn compile(&self, subgraph: &Subgraph) -> Result<Box<dyn Program>, BoxError> {

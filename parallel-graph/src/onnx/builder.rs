@@ -19,10 +19,31 @@ pub enum Attribute {
     Floats(Vec<f32>),
     /// A string.
     String(String),
+    /// A list of strings.
+    Strings(Vec<String>),
     /// A tensor.
     Tensor(Tensor),
     /// The body of an `If`, `Loop` or `Scan`.
     Graph(GraphBuilder),
+}
+
+impl Attribute {
+    pub(crate) fn encode(self, name: &str) -> proto::Attribute {
+        let mut a = proto::Attribute { name: name.into(), ..Default::default() };
+        match self {
+            Self::Int(i) => (a.kind, a.i) = (kind::INT, Some(i)),
+            Self::Ints(ints) => (a.kind, a.ints) = (kind::INTS, ints),
+            Self::Float(f) => (a.kind, a.f) = (kind::FLOAT, Some(f)),
+            Self::Floats(floats) => (a.kind, a.floats) = (kind::FLOATS, floats),
+            Self::String(s) => (a.kind, a.s) = (kind::STRING, Some(s.into())),
+            Self::Strings(all) => {
+                (a.kind, a.strings) = (kind::STRINGS, all.into_iter().map(Into::into).collect())
+            }
+            Self::Tensor(t) => (a.kind, a.t) = (kind::TENSOR, Some(encode_tensor("", &t))),
+            Self::Graph(body) => (a.kind, a.g) = (kind::GRAPH, Some(body.graph)),
+        }
+        a
+    }
 }
 
 /// Writes a small ONNX model in code, say to test a device. See the [crate's example](crate).
@@ -81,18 +102,8 @@ impl GraphBuilder {
     /// # Panics
     /// If there is no node yet.
     pub fn attribute(mut self, name: &str, value: Attribute) -> Self {
-        let mut a = proto::Attribute { name: name.into(), ..Default::default() };
-        match value {
-            Attribute::Int(i) => (a.kind, a.i) = (kind::INT, Some(i)),
-            Attribute::Ints(ints) => (a.kind, a.ints) = (kind::INTS, ints),
-            Attribute::Float(f) => (a.kind, a.f) = (kind::FLOAT, Some(f)),
-            Attribute::Floats(floats) => (a.kind, a.floats) = (kind::FLOATS, floats),
-            Attribute::String(s) => (a.kind, a.s) = (kind::STRING, Some(s.into())),
-            Attribute::Tensor(t) => (a.kind, a.t) = (kind::TENSOR, Some(encode_tensor("", &t))),
-            Attribute::Graph(body) => (a.kind, a.g) = (kind::GRAPH, Some(body.graph)),
-        }
         let node = self.graph.node.last_mut().expect("an attribute follows its node");
-        node.attribute.push(a);
+        node.attribute.push(value.encode(name));
         self
     }
 

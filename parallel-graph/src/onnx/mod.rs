@@ -6,12 +6,20 @@ pub(crate) mod proto;
 pub(crate) mod tensor;
 
 pub use builder::{Attribute, GraphBuilder};
-pub(crate) use external::Folder;
+pub(crate) use external::{Extent, Folder};
 pub(crate) use tensor::{decode_tensor, encode_tensor};
 
 /// Whether this is the domain of the standard operators.
 pub(crate) fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
+}
+
+impl proto::Model {
+    /// The version of a domain that the model uses.
+    pub(crate) fn opset(&self, domain: &str) -> i64 {
+        let same = |other: &str| other == domain || is_standard(other) && is_standard(domain);
+        self.opset_import.iter().find(|opset| same(&opset.domain)).map_or(1, |opset| opset.version)
+    }
 }
 
 impl proto::Node {

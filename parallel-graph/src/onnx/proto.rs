@@ -13,6 +13,7 @@ pub mod kind {
     pub const GRAPH: i32 = 5;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const STRINGS: i32 = 8;
 }
 
 /// The value of [`Tensor::data_location`] for data in another file.

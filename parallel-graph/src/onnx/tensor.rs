@@ -23,8 +23,12 @@ pub(crate) fn decode_tensor(
         let folder = folder.ok_or_else(|| {
             invalid("its data is in another file, so the model must be loaded by path".into())
         })?;
-        let bytes = folder.read(&from.external_data, size).map_err(invalid)?;
-        Tensor::from_bytes(dtype, &shape, &bytes)
+        let extent = folder.locate(&from.external_data, size).map_err(invalid)?;
+        match dtype {
+            DType::String => return Err(invalid("strings cannot be external data".into())),
+            _ if extent.is_large() => Ok(Tensor::deferred(dtype, &shape, extent)),
+            _ => extent.read(dtype, &shape),
+        }
     } else if dtype == DType::String {
         let strings = from.string_data.iter().cloned().map(String::from_utf8);
         let strings = strings.collect::<Result<_, _>>();

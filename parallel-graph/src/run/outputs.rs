@@ -2,7 +2,7 @@
 
 use super::held::{Held, Host};
 use crate::tensor::Shape;
-use crate::{Error, Subgraph, Tensor, TensorMut, Value};
+use crate::{DType, Error, Subgraph, Tensor, TensorMut, Value};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,9 +32,13 @@ impl Output {
         let Some(view) = held.host.as_ref().map(Host::view) else {
             return Ok((output, 0));
         };
+        let was_widened = value.fact.dtype == Some(DType::F16) && view.dtype() == DType::F32;
+        let narrow = was_widened.then(|| view.narrow()).transpose()?;
+        let converted = narrow.as_ref().map_or(0, Tensor::size);
+        let view = narrow.as_ref().map_or(view, Tensor::view);
         let Some(mut buffer) = buffer else {
             output.tensor = Some(view.to_tensor()?);
-            return Ok((output, 0));
+            return Ok((output, converted));
         };
         let Some(mut part) = buffer.prefix(view.dtype(), view.shape()) else {
             return Err(Error::Buffer {
@@ -44,7 +48,7 @@ impl Output {
             });
         };
         part.copy_from_bytes(view.as_bytes())?;
-        Ok((output, view.as_bytes().len()))
+        Ok((output, converted + view.as_bytes().len()))
     }
 }
 

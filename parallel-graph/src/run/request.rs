@@ -69,7 +69,7 @@ impl<'a> Request<'a> {
         }
         let mut outputs: SmallVec<[_; 4]> = match self.outputs {
             Some(names) => names.iter().map(|name| graph.id(name)).collect::<Result<_, _>>()?,
-            None => graph.outputs[..].into(),
+            None => graph.outputs.iter().map(|output| output.id).collect(),
         };
         let mut buffers = Vec::new();
         for (name, buffer) in self.buffers {

@@ -3,7 +3,7 @@
 //! No stage waits for a result. Each task holds the [`Run`], records its stage's result and starts
 //! the stages that this makes ready. The request completes when the last holder lets go, so by then
 //! nothing is left that could touch the caller's memory, whether the stages succeeded, failed or
-//! panicked.
+//! panicked. If a device failed and the planner has another plan, the request starts again on that.
 
 use super::completion::{Completion, abandoned};
 use super::handoff::{Joiner, spawn};
@@ -14,6 +14,7 @@ use super::stage::StageRun;
 use crate::call::Output;
 use crate::model::Shared;
 use crate::plan::Plan;
+use crate::planner::{Choice, Meter};
 use crate::sync::lock;
 use crate::{DType, Error, TensorMut};
 use parallel::Executor;
@@ -34,12 +35,15 @@ pub(crate) struct Job {
 
 struct Run {
     plan: Arc<Plan>,
+    meter: Option<Meter>,
+    /// Kept for another try. Its buffers are in the state.
+    request: Bound<'static>,
     model: Arc<Shared>,
     executors: Vec<Executor>,
     joiner: Option<Joiner>,
     state: Mutex<State>,
     /// Last, as in [`Job`].
-    completion: Mutex<Completion>,
+    completion: Mutex<Option<Completion>>,
 }
 
 struct State {
@@ -54,18 +58,21 @@ struct State {
     /// Whether some thread is draining `ready`. An executor may run a task inside `spawn`, and
     /// without this the stack would grow with the number of stages.
     draining: bool,
-    error: Option<Error>,
+    /// The first error, and whether it came from compiling.
+    error: Option<(Error, bool)>,
 }
 
 impl Job {
-    pub fn start(self, plan: Arc<Plan>) {
+    pub fn start(self, mut choice: Choice) {
+        self.model.specialise(&mut choice);
         let Self { completion, mut request, model, executors, joiner } = self;
+        let Choice { plan, meter, .. } = choice;
         let layout = &plan.layout;
         let values = layout.slots.iter().map(|slot| {
             let constant = slot.value.constant.clone().map(Host::Owned);
             let supplied = || {
-                let mut inputs = model.graph.0.inputs.iter().zip(&mut request.inputs);
-                inputs.find(|(input, _)| input.id == slot.value.id)?.1.take()
+                let mut inputs = model.planner.graph.0.inputs.iter().zip(&request.inputs);
+                inputs.find(|(input, _)| input.id == slot.value.id)?.1.clone()
             };
             slot.producer.is_none().then(|| constant.or_else(supplied))?.map(Held::on_host)
         });
@@ -83,9 +90,9 @@ impl Job {
             let slot = layout.outputs.iter().find(|&&slot| layout.slots[slot].value.id == id);
             state.buffers[*slot.expect("a value with a buffer is an output")] = Some(buffer);
         }
-        drop(request);
-        let (state, completion) = (Mutex::new(state), Mutex::new(completion));
-        Arc::new(Run { plan, model, executors, joiner, state, completion }).advance();
+        let (state, completion) = (Mutex::new(state), Mutex::new(Some(completion)));
+        Arc::new(Run { plan, meter, request, model, executors, joiner, state, completion })
+            .advance();
     }
 }
 
@@ -152,16 +159,18 @@ impl Run {
         drop(state);
 
         let mut run = StageRun::new(&self.plan, index);
-        let results = run.run(&inputs, &mut outputs);
+        let compiled = self.plan.program(index, &inputs, &mut run.grew);
+        let compiling = compiled.is_err();
+        let results = compiled.and_then(|compiled| run.run(&compiled, &inputs, &mut outputs));
         if run.grew {
-            self.model.plans.trim();
+            self.model.planner.plans.trim();
         }
         for (&slot, output) in stage.outputs.iter().zip(outputs).filter(|(_, o)| o.lent.is_some()) {
             lock(&self.state).buffers[slot] = output.lent;
         }
         match results {
             Ok(results) => self.record(index, results, run.report),
-            Err(error) => drop(lock(&self.state).error.get_or_insert(error)),
+            Err(error) => drop(lock(&self.state).error.get_or_insert((error, compiling))),
         }
     }
 
@@ -182,7 +191,6 @@ impl Run {
 
     fn outcome(&self) -> Result<Outputs, Error> {
         let (layout, state) = (&self.plan.layout, &mut *lock(&self.state));
-        state.error.take().map_or(Ok(()), Err)?;
         let reports: Option<Vec<_>> = state.reports.drain(..).collect();
         let mut reports = reports.ok_or_else(abandoned)?;
         let mut values = Vec::new();
@@ -199,11 +207,53 @@ impl Run {
         }
         Ok(Outputs { values, reports })
     }
+
+    /// Moves all that this run has borrowed back into a request.
+    fn take_request(&mut self) -> Bound<'static> {
+        let mut state = lock(&self.state);
+        state.values.clear();
+        let buffers = self.plan.layout.slots.iter().zip(state.buffers.drain(..));
+        Bound {
+            inputs: std::mem::take(&mut self.request.inputs),
+            outputs: self.request.outputs.clone(),
+            buffers: buffers.filter_map(|(slot, buffer)| Some((slot.value.id, buffer?))).collect(),
+        }
+    }
+
+    fn fall_back(&mut self, error: Error, compiling: bool) -> Result<(), Error> {
+        let planner = &self.model.planner;
+        let signature = self.request.signature(&planner.graph.0);
+        let plan = planner.fall_back(&signature, &self.plan, error, compiling)?;
+        drop(signature);
+        let job = Job {
+            request: self.take_request(),
+            model: self.model.clone(),
+            executors: std::mem::take(&mut self.executors),
+            joiner: self.joiner.take(),
+            completion: lock(&self.completion).take().expect("a run ends once"),
+        };
+        job.start(plan.into());
+        Ok(())
+    }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let outcome = self.outcome();
-        lock(&self.completion).set(outcome);
+        let failure = lock(&self.state).error.take();
+        let outcome = match failure {
+            Some((error, compiling)) => match self.fall_back(error, compiling) {
+                Ok(()) => return,
+                Err(error) => Err(error),
+            },
+            None => self.outcome(),
+        };
+        if let (Ok(Outputs { reports, .. }), Some(meter)) = (&outcome, self.meter.take())
+            && !reports.iter().any(|report| report.reused)
+        {
+            meter.record(reports.iter().map(|report| report.time).sum());
+        }
+        if let Some(completion) = &mut *lock(&self.completion) {
+            completion.set(outcome);
+        }
     }
 }

@@ -41,14 +41,12 @@ impl<'a> StageRun<'a> {
     /// `outputs` carry the caller's buffers, for the outputs that can be written straight to one.
     pub fn run(
         &mut self,
+        compiled: &Compiled,
         inputs: &[Held],
         outputs: &mut [Output<'static>],
     ) -> Result<Vec<Held>, Error> {
-        let index = self.stage.subgraph.index;
-        let compiled = self.plan.program(index, inputs, &mut self.grew)?;
-
-        let start = Instant::now();
-        let results = crate::error::catch(|| self.execute(&compiled, inputs, outputs));
+        let (index, start) = (self.stage.subgraph.index, Instant::now());
+        let results = crate::error::catch(|| self.execute(compiled, inputs, outputs));
         let mut results = results.map_err(Error::subgraph(&compiled.subgraph))?;
         self.report.time = start.elapsed();
 
@@ -68,7 +66,10 @@ impl<'a> StageRun<'a> {
         inputs: &[Held],
         outputs: &mut [Output<'static>],
     ) -> Result<Vec<Held>, BoxError> {
-        let staged = inputs.iter().map(|input| self.bring(input));
+        let (stage, slots) = (self.stage, &self.plan.layout.slots);
+        let staged = inputs.iter().zip(&stage.inputs);
+        let staged =
+            staged.map(|(input, &at)| self.bring(input, stage.takes(&slots[at], input.dtype)));
         let staged = staged.collect::<Result<Vec<_>, _>>()?;
         let arguments = staged.iter().map(|staged| match staged {
             Staged::Host(host) => Argument::Host(host.view()),
@@ -83,8 +84,7 @@ impl<'a> StageRun<'a> {
         })?;
         self.report.copied += copied;
 
-        let (plan, stage) = (self.plan, self.stage);
-        let slots = stage.outputs.iter().map(|&slot| &plan.layout.slots[slot]);
+        let slots = stage.outputs.iter().map(|&slot| &slots[slot]);
         let each = results.into_iter().zip(&compiled.subgraph.outputs).zip(slots).zip(outputs);
         each.map(|(((result, value), slot), output)| {
             self.deliver(checked(result, value)?, slot, output)
@@ -92,8 +92,7 @@ impl<'a> StageRun<'a> {
         .collect()
     }
 
-    fn bring(&mut self, input: &Held) -> Result<Staged, BoxError> {
-        let dtype = self.stage.seen_as(input.dtype);
+    fn bring(&mut self, input: &Held, dtype: DType) -> Result<Staged, BoxError> {
         let here = |resident: &&Arc<Resident>| {
             self.device.made(&resident.buffer) && resident.dtype == dtype
         };
@@ -106,9 +105,10 @@ impl<'a> StageRun<'a> {
             if dtype == input.dtype {
                 return Ok(host.clone());
             }
-            let wide = host.view().widen()?;
-            report.copied += wide.size();
-            Ok(Host::Owned(wide))
+            let view = host.view();
+            let converted = if dtype == DType::F32 { view.widen() } else { view.narrow() }?;
+            report.copied += converted.size();
+            Ok(Host::Owned(converted))
         };
         if !device.has_memory {
             return convert().map(Staged::Host);
@@ -143,7 +143,7 @@ impl<'a> StageRun<'a> {
         })
     }
 
-    /// Downloads a result if the host needs it, and gives it the model's type.
+    /// Downloads a result if the host needs it. A widened one stays f32 for its readers.
     fn deliver(
         &mut self,
         mut held: Held,
@@ -166,17 +166,9 @@ impl<'a> StageRun<'a> {
             }
             self.report.downloaded += resident.size();
         }
-        if self.stage.converts(slot) {
-            held.dtype = DType::F16;
-            if let Some(wide) = held.host.take() {
-                let narrow = wide.view().narrow()?;
-                self.report.copied += narrow.size();
-                held = held.with_host(narrow);
-            }
-        }
         // An output that comes back as an input, a decoder's state say, is then already there.
         if let Some(resident) =
-            held.resident.as_ref().filter(|r| r.dtype == held.dtype && slot.is_output)
+            held.resident.as_ref().filter(|_| slot.is_output && !self.stage.converts(slot))
         {
             self.device.resident(&held.version, false, || Ok(resident.clone()))?;
         }

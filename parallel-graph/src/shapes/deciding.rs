@@ -5,7 +5,7 @@ use crate::graph::Topology;
 use crate::node::standard_op;
 
 /// Whether the contents of this operand of a standard op bear on the shape of its result.
-pub(super) fn is_shape_operand(op: &str, position: usize) -> bool {
+pub(crate) fn is_shape_operand(op: &str, position: usize) -> bool {
     let positions: &[usize] = match op {
         "ConstantOfShape" | "If" | "BlackmanWindow" | "HammingWindow" | "HannWindow" => &[0],
         "Reshape" | "Expand" | "Squeeze" | "Unsqueeze" | "Tile" | "Split" | "TopK" | "OneHot"

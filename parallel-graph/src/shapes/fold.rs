@@ -27,7 +27,7 @@ enum Number {
 use Number::{Float, Int};
 
 /// The value of a node's only result, if it follows from constants and shapes.
-pub(super) fn fold(node: &Node) -> Option<Tensor> {
+pub(crate) fn fold(node: &Node) -> Option<Tensor> {
     let [Some(output)] = node.outputs() else {
         return None;
     };

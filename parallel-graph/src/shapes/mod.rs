@@ -17,6 +17,13 @@ pub(crate) use deciding::deciding_values;
 pub(crate) use runtime::{measured_values, refine};
 #[cfg(any(feature = "tract", feature = "ort"))]
 pub(crate) use slicing::slice;
+#[cfg(feature = "tract")]
+pub(crate) use {
+    deciding::is_shape_operand,
+    fold::fold,
+    rules::{axis, must_have_shapes, permutation},
+    slicing::Stride,
+};
 
 use crate::error::list;
 use crate::graph::{Topology, ValueId, Vertex};
@@ -74,7 +81,7 @@ pub(crate) fn specialise(
 }
 
 /// Gives a node's results their types and shapes. Returns whether a shape rule applied.
-fn apply_rules(node: &mut Node) -> bool {
+pub(crate) fn apply_rules(node: &mut Node) -> bool {
     let shapes = rules::shapes(node);
     for position in 0..node.outputs.len() {
         let shape = shapes.as_ref().and_then(|shapes| shapes.get(position)).cloned();
@@ -84,17 +91,13 @@ fn apply_rules(node: &mut Node) -> bool {
     shapes.is_some()
 }
 
-fn declared_values(graph: &Topology) -> Vec<Value> {
+pub(crate) fn declared_values(graph: &Topology) -> Vec<Value> {
     let exact = |tensor: &Tensor| Fact::exact(tensor.dtype(), tensor.shape());
     let values = graph.values.iter().enumerate().map(|(id, value)| {
         // A declared shape is not trusted: it is often left over from the export's sample input.
         let declared = Fact { dtype: value.dtype, shape: None, container: value.container };
-        Value {
-            id,
-            name: value.name.clone(),
-            fact: value.constant.as_ref().map_or(declared, exact),
-            constant: value.constant.clone(),
-        }
+        let fact = value.constant.as_ref().map_or(declared, exact);
+        Value::new(id, value.name.clone(), fact, value.constant.clone())
     });
     values.collect()
 }
@@ -108,7 +111,7 @@ fn learn(value: &mut Option<Value>, new: Fact) {
     }
 }
 
-fn bind(graph: &Topology, vertex: &Vertex, values: &[Value]) -> Node {
+pub(crate) fn bind(graph: &Topology, vertex: &Vertex, values: &[Value]) -> Node {
     let value = |&id: &ValueId| values[id].clone();
     let optional = |ids: &[Option<ValueId>]| ids.iter().map(|id| id.as_ref().map(value)).collect();
     Node {

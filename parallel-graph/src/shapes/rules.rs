@@ -30,7 +30,7 @@ const BROADCASTING: &[&str] = &[
 ];
 
 /// Whether a node that gets no shape from its rule has operands that contradict each other.
-pub(super) fn must_have_shapes(node: &Node) -> bool {
+pub(crate) fn must_have_shapes(node: &Node) -> bool {
     let op = node.standard_op();
     let complete = BROADCASTING.contains(&op) && node.opset() >= 7
         || op == "MatMul"
@@ -139,7 +139,7 @@ fn first_shape(node: &Node, x: Option<&[usize]>) -> Option<Shape> {
 }
 
 pub(super) fn shape(node: &Node, index: usize) -> Option<&[usize]> {
-    node.input(index)?.fact.shape()
+    node.input_shape(index)
 }
 
 pub(super) fn constant_ints(node: &Node, index: usize) -> Option<Vec<i64>> {
@@ -169,7 +169,7 @@ pub(super) fn dims(lens: &[i64]) -> Option<Shape> {
 }
 
 /// An index that may count from the end.
-pub(super) fn axis(index: i64, len: usize) -> Option<usize> {
+pub(crate) fn axis(index: i64, len: usize) -> Option<usize> {
     dim(if index < 0 { index + len as i64 } else { index }).filter(|&index| index < len)
 }
 
@@ -237,7 +237,7 @@ fn reshape(node: &Node, x: &[usize]) -> Option<Shape> {
     (product(&shape)? == total).then_some(shape)
 }
 
-pub(super) fn permutation(node: &Node, rank: usize) -> Option<Shape> {
+pub(crate) fn permutation(node: &Node, rank: usize) -> Option<Shape> {
     match node.ints("perm") {
         Some(perm) => axes(perm, rank).filter(|perm| perm.len() == rank),
         None => Some((0..rank).rev().collect()),

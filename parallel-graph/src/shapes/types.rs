@@ -3,12 +3,21 @@
 use crate::onnx::proto::ValueInfo;
 use crate::{DType, Fact, Node};
 
+/// The ops of `com.microsoft` whose results have the type of their first operand.
+#[rustfmt::skip]
+const SAME_TYPE: &[&str] = &[
+    "Attention", "BiasGelu", "FastGelu", "FusedMatMul", "Gelu", "GroupQueryAttention",
+    "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding", "SkipLayerNormalization",
+    "SkipSimplifiedLayerNormalization",
+];
+
 /// What is known of the result at `position`, apart from its shape.
 pub(super) fn output(node: &Node, position: usize) -> Fact {
     let op = node.standard_op();
     let container = match op {
         "SequenceAt" | "SequenceLength" => false,
         "Optional" | "SplitToSequence" => true,
+        "" if node.domain() == "ai.onnx.ml" => node.op() == "ZipMap",
         "Identity" => node.reads().any(|value| value.fact.container),
         _ => {
             op.starts_with("Sequence")
@@ -26,7 +35,16 @@ fn body_output(node: &Node, position: usize) -> Option<&ValueInfo> {
 fn dtype(node: &Node, position: usize) -> Option<DType> {
     let input = |index| node.input(index)?.fact.dtype;
     let named = |attribute| DType::from_code(node.int(attribute)?);
-    match (node.standard_op(), position) {
+    // ONNX Runtime's own ops for transformers, which are too common to leave without types.
+    let op = match (node.domain(), node.op()) {
+        ("com.microsoft", "GatherBlockQuantized") => return input(2),
+        ("com.microsoft", op) if SAME_TYPE.contains(&op) => {
+            let is_statistic = op.starts_with("Skip") && matches!(position, 1 | 2);
+            return if is_statistic { Some(DType::F32) } else { input(0) };
+        }
+        _ => node.standard_op(),
+    };
+    match (op, position) {
         ("" | "Constant" | "SequenceMap" | "Optional" | "OptionalGetElement", _) => None,
         ("If" | "Loop" | "Scan", _) => body_output(node, position)?.dtype(),
         ("Cast" | "BitCast", _) => named("to"),
@@ -47,8 +65,10 @@ fn dtype(node: &Node, position: usize) -> Option<DType> {
         ("BlackmanWindow" | "HammingWindow" | "HannWindow" | "MelWeightMatrix", _) => {
             named("output_datatype").or(Some(DType::F32))
         }
-        ("LayerNormalization", 1..) => named("stash_type").or(Some(DType::F32)),
-        ("RMSNormalization", _) => input(1),
+        ("LayerNormalization" | "SimplifiedLayerNormalization", 1..) => {
+            named("stash_type").or(Some(DType::F32))
+        }
+        ("RMSNormalization" | "SimplifiedLayerNormalization", _) => input(1),
         ("BatchNormalization", 1..) => input(3),
         ("Attention", 2) => input(2),
         ("LinearAttention", 1) => input(3).or(input(0)),

@@ -1,5 +1,6 @@
 //! Tensors in host memory, which know when their contents change.
 
+mod deferred;
 mod dtype;
 mod storage;
 mod version;
@@ -135,7 +136,8 @@ impl Tensor {
     /// The memory that the elements take.
     pub(crate) fn size(&self) -> usize {
         let strings = self.strings().iter();
-        self.as_bytes().len() + strings.map(|s| size_of_val(s) + s.len()).sum::<usize>()
+        self.dtype().size_of(self.shape()).unwrap_or(0)
+            + strings.map(|s| size_of_val(s) + s.len()).sum::<usize>()
     }
 }
 
@@ -149,6 +151,6 @@ impl PartialEq for Tensor {
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.view().fmt(f)
+        write!(f, "{}{:?}", self.dtype(), self.shape())
     }
 }

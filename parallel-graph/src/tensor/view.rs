@@ -166,6 +166,16 @@ impl<'a> TensorMut<'a> {
         Some(TensorMut::from_parts(dtype, self.bytes.get_mut(..len)?))
     }
 
+    /// Fills the elements from a reader.
+    pub(crate) fn read_from(&mut self, mut from: impl std::io::Read) -> std::io::Result<()> {
+        if self.dtype != DType::Bool {
+            return from.read_exact(self.bytes);
+        }
+        let mut unchecked = vec![0; self.bytes.len()];
+        from.read_exact(&mut unchecked)?;
+        self.copy_from_bytes(&unchecked).map_err(std::io::Error::other)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.bytes.len() * 8 / self.dtype.bits().max(1)
     }

@@ -2,6 +2,8 @@
 //! up; `tests/prepare.py` writes the data.
 
 mod cases;
+mod decoding;
+mod faults;
 mod models;
 mod node_cases;
 mod onnxruntime;

@@ -3,7 +3,8 @@
 use crate::cases::{DataSet, compare, data, sorted_entries};
 use parallel_graph::{Graph, Model, Outputs, Registry};
 
-/// Runs every data set of a model, with `pinned` ops on `other`, and returns the outputs.
+/// Runs every data set of a model, with `pinned` ops on `other`, as it comes and then prepared.
+/// Returns the outputs of the second runs, or of the first where those were specialised already.
 fn check(name: &str, devices: &str, other: &str, pinned: &[&str]) -> Vec<Outputs> {
     let graph = Graph::load(data(name).join("model.onnx")).unwrap();
     let builder = Model::builder(graph.clone()).devices(devices);
@@ -13,10 +14,16 @@ fn check(name: &str, devices: &str, other: &str, pinned: &[&str]) -> Vec<Outputs
     assert!(sets.len() >= 2);
     let run = |folder: &std::path::PathBuf| {
         let set = DataSet::load(&graph, folder).unwrap();
-        let outputs = model.run(set.request()).unwrap();
-        for (name, want) in &set.outputs {
-            assert_eq!(compare(&outputs[name.as_str()], want, 1e-4, 0.0), Ok(()), "{folder:?}");
-        }
+        let checked_run = || {
+            let outputs = model.run(set.request()).unwrap();
+            for (name, want) in &set.outputs {
+                assert_eq!(compare(&outputs[name.as_str()], want, 1e-4, 0.0), Ok(()), "{folder:?}");
+            }
+            outputs
+        };
+        let (first, misses) = (checked_run(), model.cache_stats().misses);
+        model.prepare(set.request()).unwrap();
+        let outputs = if model.cache_stats().misses > misses { checked_run() } else { first };
         for device in devices.split(',').take(1).chain([other]) {
             assert!(outputs.reports().iter().any(|report| report.subgraph.device() == device));
         }

@@ -52,6 +52,7 @@ fn webgpu_gets_only_what_changed() {
 #[ignore = "needs ONNX Runtime"]
 fn ort_writes_straight_to_the_callers_buffer() {
     let (model, mut y) = (on(chain(&["Neg"]), "ort").build(&Registry::new()).unwrap(), [0.0f32; 2]);
+    model.prepare(with_x(&[0.0; 2])).unwrap();
     let outputs = model.run(with_x(&[1.0, 2.0]).output_buffer("y", &mut y)).unwrap();
     assert_eq!((y, total(&outputs, |r| r.copied)), ([-1.0, -2.0], 0));
 }

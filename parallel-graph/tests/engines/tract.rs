@@ -85,7 +85,7 @@ fn an_index_out_of_range_is_an_error_and_the_model_goes_on() {
 }
 
 #[test]
-fn data_that_decides_a_shape_gets_a_cut_and_a_program_for_each_value() {
+fn data_that_decides_a_shape_needs_no_plan_for_each_value() {
     let graph = from_x().input("mask", DType::I64, &["n"]).constant("zero", &ints(&[0]));
     let graph = graph.node("ReduceSum", &["mask"], &["len"]).node(
         "Slice",
@@ -121,7 +121,7 @@ fn plans_share_their_packed_weights() {
             .unwrap();
     }
     let stats = model.cache_stats();
-    assert!(stats.plans == 16 && (1 << 20..12 << 20).contains(&stats.bytes), "{stats:?}");
+    assert!(stats.plans == 16 && (1 << 20..2 << 20).contains(&stats.bytes), "{stats:?}");
 }
 
 #[test]

@@ -106,3 +106,25 @@ fn external_data_is_read_only_from_the_models_folder() {
         &["by path"],
     );
 }
+
+#[test]
+fn an_opset_newer_than_the_known_ones_is_refused() {
+    parallel_graph::GraphBuilder::new(28).build().unwrap();
+    assert_fails(
+        parallel_graph::GraphBuilder::new(29).build(),
+        &["opset 29 of ai.onnx", "newest known is 28"],
+    );
+}
+
+#[test]
+fn a_graph_gives_its_nodes_and_the_types_and_shapes_of_its_outputs() {
+    // A saved subgraph declares the shapes of its outputs.
+    let model = on(chain(&["Neg", "Abs"]), "host").build(&registry().0).unwrap();
+    let saved = model.placement(with_x(&[0.0; 3])).unwrap().subgraphs()[0].to_onnx();
+    let graph = Graph::from_bytes(&saved).unwrap();
+    let [y] = graph.declared_outputs() else { panic!() };
+    let shape = [parallel_graph::Dim::Fixed(3)];
+    assert_eq!((y.name(), y.dtype(), y.shape()), ("y", Some(DType::F32), Some(&shape[..])));
+    let nodes = Vec::from_iter(graph.nodes().map(|node| format!("{node:?}")));
+    assert_eq!(nodes, ["v0 = Neg(f32[..])", "y = Abs(?[..])"]);
+}

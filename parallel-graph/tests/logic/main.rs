@@ -1,7 +1,9 @@
 //! Everything that needs no engine.
 
 mod cache;
+mod comparing;
 mod devices;
+mod fallback;
 mod freshness;
 mod loading;
 mod memory;
@@ -10,6 +12,7 @@ mod requests;
 mod shapes;
 #[path = "../support/mod.rs"]
 mod support;
+mod tiers;
 mod waiting;
 
 /// Asserts that a result is an error whose message has each of these parts.

@@ -87,6 +87,21 @@ fn an_f16_model_runs_on_f32_devices_and_stays_f16() {
 }
 
 #[test]
+fn values_stay_f32_between_widened_subgraphs() {
+    let half = |x| Tensor::new(&[1], &[f16::from_f32(x)]).unwrap();
+    // The square is too large for f16, and so is the result of the other device.
+    let graph =
+        GraphBuilder::new(17).input("x", DType::F16, &["1"]).node("Mul", &["x", "x"], &["a"]);
+    let graph = graph.node("Neg", &["a"], &["b"]).node("Add", &["a", "b"], &["y"]).build().unwrap();
+    for devices in ["neg,host", "neg,remote"] {
+        let model = on(graph.clone(), devices).build(&partial()).unwrap();
+        let outputs =
+            model.run(Request::new().input("x", half(300.0)).outputs(["y", "a"])).unwrap();
+        assert_eq!((&outputs["y"], &outputs["a"]), (&half(0.0), &half(f32::INFINITY)));
+    }
+}
+
+#[test]
 fn dot_colours_by_device_and_keeps_names_as_text() {
     let odd = "a\"];\n\\N&lt;";
     let graph =

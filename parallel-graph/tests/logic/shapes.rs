@@ -107,10 +107,11 @@ fn inputs_that_contradict_the_model_are_named() {
         model.run(with_x(&[0.0; 3]).input("z", Tensor::zeros(dtype, shape)?))
     };
     run(DType::F32, &[3, 2]).unwrap();
+    // Exporters give one name to axes that have nothing to do with each other.
+    run(DType::F32, &[4, 2]).unwrap();
     assert_fails(run(DType::I32, &[3, 2]), &["input `z`: expected f32[n, 2], got i32[3, 2]"]);
     assert_fails(run(DType::F32, &[3, 5]), &["`z`", "f32[n, 2]", "f32[3, 5]"]);
     assert_fails(run(DType::F32, &[6]), &["`z`", "f32[n, 2]", "f32[6]"]);
-    assert_fails(run(DType::F32, &[4, 2]), &["`z`", "n = 3 as in `x`", "f32[4, 2]"]);
     assert_fails(model.run(with_x(&[0.0])), &["`z`", "got nothing"]);
     assert_fails(model.run(with_x(&[0.0]).input("q", vector(&[]))), &["`q`", "x, z"]);
     assert_fails(model.run(with_x(&[0.0]).input("x", vector(&[]))), &["`x`", "twice"]);

@@ -108,10 +108,11 @@ fn load(options: &Options) -> Result<&'static OrtApi, BoxError> {
 
 impl Runtime {
     /// The environment has a thread pool for sessions to share. It does not spin, since it would go
-    /// on after a run and take cores from the next device.
-    pub fn new(options: &Options) -> Result<Arc<Self>, BoxError> {
+    /// on after a run and take cores from the next device. If the process has an environment
+    /// already, this is a reference to that one, with whatever pool it has.
+    pub fn new(options: &Options, threads: Option<u16>) -> Result<Arc<Self>, BoxError> {
         let mut runtime = Self { api: load(options)?, env: null_mut() };
-        let threads = i32::try_from(parallel::threads())?;
+        let threads = threads.map_or_else(|| parallel::threads().try_into(), |n| Ok(n.into()))?;
         // Errors come back as statuses; the log would repeat them on stderr.
         let quiet = OrtLoggingLevel::ORT_LOGGING_LEVEL_FATAL;
         // SAFETY: each pointer is to a live object or a local, and `pool` is released once.
@@ -168,11 +169,18 @@ impl<T> Owned<T> {
     ) -> Self {
         Self { ptr, release, runtime: runtime.clone() }
     }
+
+    /// Lets go of the environment. The object is now the caller's to free.
+    pub fn into_raw(mut self) -> *mut T {
+        std::mem::replace(&mut self.ptr, null_mut())
+    }
 }
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: invariant 2.
-        unsafe { (self.release)(self.ptr) };
+        if !self.ptr.is_null() {
+            // SAFETY: invariant 2.
+            unsafe { (self.release)(self.ptr) };
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! A subgraph compiled by ONNX Runtime. The invariants cited are those of [`super::runtime`].
 
+use super::respell::respell;
 use super::runtime::{Owned, Runtime, create, ort};
 use super::value::Value;
-use crate::devices::respell::respell;
 use crate::onnx::proto;
 use crate::shapes::MAX_FOLDED;
-use crate::{BoxError, Subgraph, Tensor};
-use ort_sys::{GraphOptimizationLevel, OrtMemoryInfo, OrtSession, OrtSessionOptions};
+use crate::{BoxError, Node, Subgraph, Tensor};
+use ort_sys::{
+    GraphOptimizationLevel, OrtMemoryInfo, OrtPrepackedWeightsContainer, OrtSession,
+    OrtSessionOptions,
+};
 use prost::Message;
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
@@ -15,6 +18,14 @@ use std::sync::Arc;
 /// About what a session takes for itself and for each node, apart from its constants.
 const SESSION_BYTES: usize = 256 << 10;
 const NODE_BYTES: usize = 4096;
+
+/// Matrices that are packed for ONNX Runtime's kernels. It drops none until it is dropped itself.
+pub(super) type Packed = Owned<OrtPrepackedWeightsContainer>;
+
+pub(super) fn new_packed(runtime: &Arc<Runtime>) -> Result<Packed, BoxError> {
+    // SAFETY: the call takes no pointers but the one it fills.
+    unsafe { create!(runtime, CreatePrepackedWeightsContainer(), ReleasePrepackedWeightsContainer) }
+}
 
 pub(super) struct Settings(pub Owned<OrtSessionOptions>);
 
@@ -42,48 +53,87 @@ impl Settings {
         }
     }
 
-    pub fn open(&self, bytes: &[u8]) -> Result<Owned<OrtSession>, BoxError> {
-        let runtime = &self.0.runtime;
+    /// Sessions that are opened with the same `packed` share the matrices that they pack.
+    pub fn open(
+        &self,
+        bytes: &[u8],
+        packed: Option<&Packed>,
+    ) -> Result<Owned<OrtSession>, BoxError> {
+        let (runtime, options) = (&self.0.runtime, self.0.ptr);
+        let (env, data, len) = (runtime.env, bytes.as_ptr().cast(), bytes.len());
         // SAFETY: the objects are live (2), and the bytes are parsed before the call returns.
         unsafe {
-            create!(
-                runtime,
-                CreateSessionFromArray(runtime.env, bytes.as_ptr().cast(), bytes.len(), self.0.ptr),
-                ReleaseSession
-            )
+            match packed {
+                Some(Owned { ptr, .. }) => create!(
+                    runtime,
+                    CreateSessionFromArrayWithPrepackedWeightsContainer(
+                        env, data, len, options, *ptr
+                    ),
+                    ReleaseSession
+                ),
+                None => create!(
+                    runtime,
+                    CreateSessionFromArray(env, data, len, options),
+                    ReleaseSession
+                ),
+            }
         }
     }
 
-    /// Fails unless there is a kernel for a subgraph's one node.
-    pub fn probe(self, mut alone: Subgraph) -> Result<(), BoxError> {
-        alone.inputs.extend(alone.constants.extract_if(.., |value| weight(value).is_some()));
-        let model = to_proto(&alone)?;
+    /// Fails unless there are kernels for a model's nodes.
+    pub fn probe(self, model: &[u8]) -> Result<(), BoxError> {
         let level = GraphOptimizationLevel::ORT_DISABLE_ALL;
         // SAFETY: the options are live (2).
         unsafe { ort!(self.0.runtime, SetSessionGraphOptimizationLevel(self.0.ptr, level)) }?;
-        self.open(&model.encode_to_vec()).map(drop)
+        self.open(model, None).map(drop)
     }
 
-    pub fn compile(self, subgraph: &Subgraph) -> Result<Session, BoxError> {
+    pub fn compile(
+        self,
+        subgraph: &Subgraph,
+        packed: Option<Arc<Packed>>,
+    ) -> Result<Session, BoxError> {
         let mut model = to_proto(subgraph)?;
-        let runtime = &self.0.runtime;
-        let mut weights = Vec::new();
+        let (runtime, options) = (&self.0.runtime, self.0.ptr);
+        // From version 1.32 on, the weights are then read in place even while the model is loaded.
+        self.set(c"session.use_external_initializer_file_buffers_directly", c"1")?;
+        let (mut weights, mut folder) = (Vec::new(), None);
         for (value, tensor) in subgraph.constants.iter().filter_map(|v| Some((v, weight(v)?))) {
-            model
-                .graph
-                .get_or_insert_default()
-                .initializer
-                .push(placeholder(value.name(), &tensor));
+            let graph = model.graph.get_or_insert_default();
+            let is_matrix = packed.is_some() && only_multiplies(subgraph, value);
+            // Left to read a matrix itself, it keeps only the packed form, but cannot share that.
+            if is_matrix
+                && !subgraph.is_variant
+                && let Some(entries) = on_disk(&tensor, &mut folder)
+            {
+                graph.initializer.push(external(value.name(), &tensor, entries));
+                continue;
+            }
+            graph.initializer.push(external(
+                value.name(),
+                &tensor,
+                [("location", "supplied".into())],
+            ));
+            let tensor = tensor.loaded()?;
             let (name, lent) =
                 (CString::new(value.name())?, Value::reading(runtime, &tensor.view())?.0);
+            // The first call is for the optimiser. The second has the kernels use our memory, and
+            // share what they pack from it.
             // SAFETY: the name is copied, and the session keeps the value and its tensor alive.
             unsafe {
-                ort!(
-                    runtime,
-                    AddExternalInitializers(self.0.ptr, &name.as_ptr(), &lent.ptr.cast_const(), 1)
-                )
-            }?;
+                let (name, lent) = (name.as_ptr(), lent.ptr.cast_const());
+                ort!(runtime, AddExternalInitializers(options, &name, &lent, 1))?;
+                if is_matrix {
+                    ort!(runtime, AddInitializer(options, name, lent))?;
+                }
+            }
             weights.push((lent, tensor));
+        }
+        if let Some(folder) = folder {
+            self.set(
+                c"session.model_external_initializers_file_folder_path",
+                &CString::new(folder)?,
+            )?;
         }
         let names = |values: &[crate::Value]| {
             values.iter().map(|v| CString::new(v.name())).collect::<Result<_, _>>()
@@ -91,8 +141,9 @@ impl Settings {
         let constants =
             subgraph.constants.iter().filter_map(|value| value.constant().map(Tensor::size));
         Ok(Session {
-            session: self.open(&model.encode_to_vec())?,
-            _weights: weights,
+            session: self.open(&model.encode_to_vec(), packed.as_deref())?,
+            weights,
+            _packed: packed,
             inputs: names(&subgraph.inputs)?,
             outputs: names(&subgraph.outputs)?,
             bytes: SESSION_BYTES + subgraph.nodes.len() * NODE_BYTES + constants.sum::<usize>(),
@@ -105,13 +156,28 @@ fn weight(value: &crate::Value) -> Option<Tensor> {
     value.constant().filter(|c| c.len() > MAX_FOLDED && c.dtype().bits() >= 8).cloned()
 }
 
+/// Whether a weight is only ever the matrix of a product. The optimiser transposes some others
+/// under their own names, and the kernels would then get ours in the old order.
+fn only_multiplies(subgraph: &Subgraph, weight: &crate::Value) -> bool {
+    subgraph.nodes.iter().all(|node| {
+        let is_product = matches!(node.op(), "MatMul" | "Gemm" | "MatMulInteger" | "MatMulNBits");
+        let is_matrix = is_product && node.input(1).is_some_and(|b| b.id == weight.id);
+        node.reads().filter(|value| value.id == weight.id).count() == usize::from(is_matrix)
+    })
+}
+
 /// The model without its weights.
 fn to_proto(subgraph: &Subgraph) -> Result<proto::Model, BoxError> {
     let mut model = subgraph.to_proto(subgraph.constants.iter().filter(|v| weight(v).is_none()));
     let graph = model.graph.get_or_insert_default();
     respell(graph, subgraph)?;
-    // A branch chosen in the run may be valid only for other shapes, so the shapes are withheld.
-    if graph.node.iter().any(|node| node.bodies().next().is_some()) {
+    // A branch chosen in the run may be valid only for other shapes. And before opset 22 the shape
+    // that it infers for `ceil_mode`, and folds into a `Shape`, is not always the one it computes.
+    // So there the shapes are withheld.
+    let has = |test: fn(&Node) -> bool| subgraph.nodes.iter().any(test);
+    let folds_wrongly = has(|node| node.int("ceil_mode") == Some(1) && node.opset() < 22)
+        && has(|node| matches!(node.standard_op(), "Shape" | "Size"));
+    if folds_wrongly || graph.node.iter().any(|node| node.bodies().next().is_some()) {
         let types = graph.input.iter_mut().flat_map(|input| &mut input.ty);
         for shape in types.flat_map(|ty| &mut ty.tensor).flat_map(|tensor| &mut tensor.shape) {
             shape.dim.fill(proto::Dim::default());
@@ -120,11 +186,25 @@ fn to_proto(subgraph: &Subgraph) -> Result<proto::Model, BoxError> {
     Ok(model)
 }
 
-/// An initializer whose data the options supply.
-fn placeholder(name: &str, tensor: &Tensor) -> proto::Tensor {
+/// Where a weight is in a file that has been checked. A session reads from one `folder` only.
+fn on_disk(tensor: &Tensor, folder: &mut Option<String>) -> Option<[(&'static str, String); 3]> {
+    let extent = tensor.extent()?;
+    let path = extent.path()?;
+    let (parent, name) = (path.parent()?.to_str()?, path.file_name()?.to_str()?);
+    let (offset, length) = (extent.offset.to_string(), extent.len.to_string());
+    (folder.get_or_insert_with(|| parent.into()) == parent)
+        .then(|| [("location", name.into()), ("offset", offset), ("length", length)])
+}
+
+/// An initializer whose data is in a file, or is supplied by the options.
+fn external<const N: usize>(
+    name: &str,
+    tensor: &Tensor,
+    entries: [(&str, String); N],
+) -> proto::Tensor {
     proto::Tensor {
         data_location: proto::EXTERNAL,
-        external_data: vec![proto::Entry { key: "location".into(), value: "supplied".into() }],
+        external_data: entries.map(|(key, value)| proto::Entry { key: key.into(), value }).into(),
         ..crate::onnx::tensor::describe_tensor(name, tensor)
     }
 }
@@ -132,7 +212,8 @@ fn placeholder(name: &str, tensor: &Tensor) -> proto::Tensor {
 pub(super) struct Session {
     session: Owned<OrtSession>,
     /// Dropped after the session, which may read them in place.
-    _weights: Vec<(Owned<ort_sys::OrtValue>, Tensor)>,
+    weights: Vec<(Owned<ort_sys::OrtValue>, Tensor)>,
+    _packed: Option<Arc<Packed>>,
     inputs: Vec<CString>,
     outputs: Vec<CString>,
     pub bytes: usize,
@@ -143,6 +224,11 @@ impl Session {
         &self.session.runtime
     }
 
+    /// The memory of the weights that it borrows.
+    pub fn weights(&self) -> impl Iterator<Item = &[u8]> {
+        self.weights.iter().map(|(_, tensor)| tensor.as_bytes())
+    }
+
     pub fn input_count(&self) -> usize {
         self.inputs.len()
     }
@@ -151,7 +237,7 @@ impl Session {
     /// them all.
     ///
     /// # Safety
-    /// `memory` is live. The results are dropped before the session, whose allocator made them.
+    /// `memory` is live. Results in a device's own memory are dropped before the session.
     pub unsafe fn run<'a>(
         &self,
         inputs: &[&Value<'_>],

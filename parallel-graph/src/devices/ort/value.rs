@@ -1,11 +1,11 @@
 //! ONNX Runtime's tensors. The invariants cited are those of [`super::runtime`].
 
 use super::runtime::{Owned, Runtime, create, ort};
-use crate::tensor::Shape;
+use crate::tensor::{Shape, Storage};
 use crate::{BoxError, DType, Tensor, TensorMut, TensorView};
 use ort_sys::{
-    ONNXTensorElementDataType as Type, OrtAllocator, OrtAllocatorType, OrtMemType, OrtMemoryInfo,
-    OrtValue,
+    ONNXTensorElementDataType as Type, OrtAllocator, OrtAllocatorType, OrtApi, OrtMemType,
+    OrtMemoryInfo, OrtValue,
 };
 use std::ffi::CString;
 use std::marker::PhantomData;
@@ -146,24 +146,36 @@ impl<'a> Value<'a> {
         Ok((dtype, dims.into_iter().map(usize::try_from).collect::<Result<_, _>>()?))
     }
 
+    /// The value as a tensor, which keeps neither its session nor the environment alive. Also
+    /// returns the bytes that had to be copied.
+    ///
     /// # Safety
-    /// The value is in host memory.
-    pub unsafe fn to_tensor(&self) -> Result<Tensor, BoxError> {
+    /// The value is the result of a run with no arena, in host memory. If it shares the memory of
+    /// one of the run's inputs or weights, `is_borrowed` says so, given its address.
+    pub unsafe fn into_tensor(
+        self,
+        is_borrowed: impl Fn(*const u8) -> bool,
+    ) -> Result<(Tensor, usize), BoxError> {
         let (runtime, (dtype, shape)) = (&self.0.runtime, self.fact()?);
         if dtype == DType::String {
             let strings = (0..shape.iter().product()).map(|index| self.string(index));
-            return Ok(Tensor::from_strings(&shape, strings.collect::<Result<_, _>>()?)?);
+            let tensor = Tensor::from_strings(&shape, strings.collect::<Result<_, _>>()?)?;
+            let size = tensor.size();
+            return Ok((tensor, size));
         }
         let Some(len) = dtype.size_of(&shape).filter(|&len| len > 0) else {
-            return Ok(Tensor::zeros(dtype, &shape)?);
+            return Ok((Tensor::zeros(dtype, &shape)?, 0));
         };
         let mut data = null_mut();
-        // SAFETY: a host tensor of this type and shape has `len` bytes.
-        let bytes = unsafe {
-            ort!(runtime, GetTensorMutableData(self.0.ptr, &mut data))?;
-            std::slice::from_raw_parts(data.cast(), len)
-        };
-        Ok(Tensor::from_bytes(dtype, &shape, bytes)?)
+        // SAFETY: the value is live (2).
+        unsafe { ort!(runtime, GetTensorMutableData(self.0.ptr, &mut data)) }?;
+        let bytes = std::ptr::slice_from_raw_parts(data.cast_const().cast(), len);
+        let result = Allocated { api: runtime.api, bytes, value: self.0.into_raw() };
+        // Copying booleans checks them.
+        if dtype == DType::Bool || is_borrowed(bytes.cast()) {
+            return Ok((Tensor::from_bytes(dtype, &shape, result.bytes())?, len));
+        }
+        Ok((Tensor::from_storage(dtype, &shape, Box::new(result)), 0))
     }
 
     fn string(&self, index: usize) -> Result<String, BoxError> {
@@ -178,5 +190,37 @@ impl<'a> Value<'a> {
             )?;
             Ok(String::from_utf8(bytes)?)
         }
+    }
+}
+
+/// A result in memory that ONNX Runtime allocated. It holds a counted reference to its allocator,
+/// which is plain `malloc`, so it can outlive the session and the environment.
+struct Allocated {
+    api: &'static OrtApi,
+    value: *mut OrtValue,
+    bytes: *const [u8],
+}
+
+// SAFETY: the value is not tied to a thread, and is never written to again.
+unsafe impl Send for Allocated {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Allocated {}
+
+impl Storage for Allocated {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: these are the value's elements, which live as long as it does.
+        unsafe { &*self.bytes }
+    }
+
+    /// Two results may be one value, so a write goes to a copy.
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+impl Drop for Allocated {
+    fn drop(&mut self) {
+        // SAFETY: the value is ours to release, and the library is never unloaded (1).
+        unsafe { (self.api.ReleaseValue)(self.value) };
     }
 }

@@ -1,12 +1,13 @@
 //! A GPU, through ONNX Runtime's WebGPU plugin. The invariants cited are those of
 //! [`super::runtime`].
 
+use super::probe::{Detail, Probes, can_probe};
 use super::runtime::{Owned, Runtime, locate, ort};
 use super::session::{Session, Settings};
 use super::value::Value;
-use super::{can_probe, verdict};
-use crate::devices::claims::webgpu_gets_wrong;
-use crate::devices::probe::{ENGINE_DOMAINS, Probes};
+use super::{allowed, unable};
+use crate::devices::ENGINE_DOMAINS;
+use crate::devices::allowlist::ensure;
 use crate::sync::lock;
 use crate::{
     BoxError, Buffer, Call, Device, Memory, Node, Options, Program, Subgraph, TensorMut, TensorView,
@@ -91,7 +92,7 @@ fn register(runtime: &Runtime, plugin: &Path) -> Result<(), BoxError> {
 
 impl Adapter {
     fn new(options: &Options) -> Result<Self, BoxError> {
-        let runtime = Runtime::new(options)?;
+        let runtime = Runtime::new(options, None)?;
         let plugin =
             locate(options, "plugin", "ORT_WEBGPU_PLUGIN_PATH", "onnxruntime_providers_webgpu")?;
         if find_device(&runtime)?.is_none() {
@@ -169,27 +170,35 @@ impl WebGpu {
         let graph = graph.node("Neg", &["x"], &["y"]).output("y", crate::DType::F32);
         let _turn = lock(&CONTEXT);
         let adapter = Arc::new(Adapter::new(options)?);
-        let anchor = adapter.settings()?.open(&graph.into_onnx())?;
+        let anchor = adapter.settings()?.open(&graph.into_onnx(), None)?;
         Ok(Self { _anchor: InContext(Some(anchor)), adapter, probes: Probes::default() })
+    }
+
+    fn check(&self, node: &Node) -> Result<(), String> {
+        allowed::check(node)?;
+        ensure(can_probe(node), || "an operand's type is unknown".into())?;
+        self.probes.ask(node, Detail::Ranks, |model| {
+            let _turn = lock(&CONTEXT);
+            let settings = self.adapter.settings()?;
+            settings.set(c"session.disable_cpu_ep_fallback", c"1")?;
+            settings.probe(model)
+        })
     }
 }
 
 impl Device for WebGpu {
     fn supports(&self, node: &Node) -> bool {
-        let probe = |alone| {
-            let _turn = lock(&CONTEXT);
-            let settings = self.adapter.settings()?;
-            settings.set(c"session.disable_cpu_ep_fallback", c"1")?;
-            settings.probe(alone)
-        };
-        can_probe(node)
-            && !webgpu_gets_wrong(node)
-            && self.probes.ask(node, |alone| verdict(node, probe(alone)))
+        let declined = |reason: &String| tracing::debug!(?node, reason, "WebGPU declined");
+        self.check(node).inspect_err(declined).is_ok()
+    }
+
+    fn objection(&self, node: &Node) -> Option<String> {
+        self.check(node).err()
     }
 
     fn compile(&self, subgraph: &Subgraph) -> Result<Box<dyn Program>, BoxError> {
         let _turn = lock(&CONTEXT);
-        let session = Arc::new(self.adapter.settings()?.compile(subgraph)?);
+        let session = Arc::new(self.adapter.settings()?.compile(subgraph, None)?);
         Ok(Box::new(InContext(Some((session, self.adapter.clone())))))
     }
 
@@ -232,7 +241,7 @@ impl Program for InContext<(Arc<Session>, Arc<Adapter>)> {
         let inputs = inputs.collect::<Result<Vec<_>, BoxError>>()?;
         let turn = lock(&CONTEXT);
         // SAFETY: the memory info is the environment's, and each result is paired with the session.
-        let results = unsafe { session.run(&inputs, &[], adapter.memory) }?;
+        let results = unsafe { session.run(&inputs, &[], adapter.memory) }.map_err(unable)?;
         let results =
             results.into_iter().map(|value| InContext(Some((value, Some(session.clone())))));
         let results: Vec<OnGpu> = results.collect();

@@ -1,28 +1,30 @@
 //! The figures of `docs/graph.md`. Name some sections to run only those.
 //!
-//! MiniLM comes from the folder in `PARALLEL_GRAPH_DATA`, which `tests/prepare.py` writes. Every
-//! request has new inputs, so no result is reused.
+//! The models come from the folder in `PARALLEL_GRAPH_DATA`, which `tests/prepare.py` and
+//! `tests/decoder.py` write. Every request has new inputs, so no result is reused.
 
-#[path = "../tests/support/mod.rs"]
+mod changing;
+#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use parallel::{ExecutorConfig, ExecutorManager};
 use parallel_graph::{DType, Graph, GraphBuilder, Model, ModelBuilder, Registry, Request, Tensor};
 use std::hint::black_box;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 use tract_linalg::multithread::{Executor, multithread_tract_scope};
 use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunnable, ToDim};
 
 const INPUTS: [&str; 3] = ["input_ids", "attention_mask", "token_type_ids"];
 
-fn minilm_path() -> PathBuf {
+fn data(model: &str) -> PathBuf {
     let folder = std::env::var_os("PARALLEL_GRAPH_DATA").expect("PARALLEL_GRAPH_DATA is set");
-    PathBuf::from(folder).join("minilm/model.onnx")
+    PathBuf::from(folder).join(model).join("model.onnx")
 }
 
 fn minilm() -> ModelBuilder {
-    Model::builder(Graph::load(minilm_path()).unwrap())
+    Model::builder(Graph::load(data("minilm")).unwrap())
 }
 
 fn tokens(len: usize) -> [Vec<i64>; 3] {
@@ -71,13 +73,17 @@ fn compare<A, B>(label: &str, pairs: usize, a: impl Fn() -> A, b: impl Fn() -> B
 }
 
 fn resident_mib() -> f64 {
+    status_mib("VmRSS")
+}
+
+fn status_mib(field: &str) -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
-    let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
 fn against_tract() {
-    let dynamic = tract_onnx::onnx().model_for_path(minilm_path()).unwrap();
+    let dynamic = tract_onnx::onnx().model_for_path(data("minilm")).unwrap();
     let mut fixed = dynamic.clone();
     let lengths = [("batch_size", 1), ("sequence_length", 128)];
     fixed
@@ -104,20 +110,42 @@ fn against_tract() {
     }
 }
 
+fn resnet() {
+    let (shape, pixels) = ([1, 3, 224, 224], vec![0.5f32; 3 * 224 * 224]);
+    let mut fixed = tract_onnx::onnx().model_for_path(data("resnet")).unwrap();
+    let lengths = [("n", 1), ("h", 224), ("w", 224)];
+    fixed
+        .set_symbols(&lengths.map(|(name, len)| (fixed.symbols.sym(name), len.to_dim())).into())
+        .unwrap();
+    let plan = fixed.into_optimized().unwrap().into_runnable().unwrap();
+    let bare = || {
+        plan.run([tract::Tensor::from_shape(&shape, &pixels).unwrap().into()].into_iter().collect())
+    };
+    let builder =
+        Model::builder(Graph::load(data("resnet")).unwrap()).executor("tract", executor(1));
+    let model = builder.build(&Registry::new()).unwrap();
+    let ours = || model.run(Request::new().input("image", Tensor::new(&shape, &pixels).unwrap()));
+    let label = "ResNet-18 224x224, 1 thread, against tract's fixed plan";
+    compare(label, 30, || ours().unwrap(), || bare().unwrap());
+}
+
+fn bare_session(model: &str, threads: usize) -> ort::session::Session {
+    static ENVIRONMENT: OnceLock<ort::environment::Environment> = OnceLock::new();
+    let environment =
+        ENVIRONMENT.get_or_init(|| ort::init().with_telemetry(false).build().unwrap());
+    let session = ort::session::Session::builder(environment).unwrap();
+    // Its threads would otherwise spin on into the other half of a pair.
+    let session = session.with_config_entry("session.force_spinning_stop", "1").unwrap();
+    session.with_intra_threads(threads).unwrap().commit_from_file(data(model)).unwrap()
+}
+
 fn against_ort() {
     let builder = minilm().devices("ort");
     let all_threads = builder.clone().build(&Registry::new()).unwrap();
     let one_thread =
         builder.build(Registry::new().set_option("ort", "threads", "1").unwrap()).unwrap();
-    let environment = ort::init().with_telemetry(false).build().unwrap();
     for (threads, model) in [(1, one_thread), (parallel::threads(), all_threads)] {
-        let session = ort::session::Session::builder(&environment)
-            .unwrap()
-            .with_intra_threads(threads)
-            .unwrap();
-        // Its threads would otherwise spin on into the other half of the pair.
-        let mut session = session.with_config_entry("session.force_spinning_stop", "1").unwrap();
-        let session = std::cell::RefCell::new(session.commit_from_file(minilm_path()).unwrap());
+        let session = std::cell::RefCell::new(bare_session("minilm", threads));
         let bare = || {
             let inputs = tokens(128)
                 .map(|values| ort::value::Tensor::from_array(([1, 128], values)).unwrap());
@@ -136,20 +164,15 @@ fn cache() {
         .map(|request| millis(|| model.prepare(request).unwrap()));
     println!("cache hit: {:.2} µs", median(hits) * 1e3);
 
-    let miss = |len| {
-        let (before, counted) = (resident_mib(), model.cache_stats().bytes);
-        let time = millis(|| model.prepare(request(1, len)).unwrap());
-        [time, resident_mib() - before, (model.cache_stats().bytes - counted) as f64 / 1048576.0]
+    let general = minilm().build(&Registry::new()).unwrap();
+    general.run(request(1, 1)).unwrap();
+    let extra = |len| {
+        let [first, again] = [(); 2].map(|()| millis(|| general.run(request(1, len)).unwrap()));
+        first - again
     };
-    let misses: Vec<_> = (1..=15).map(|i| miss(i * 17)).collect();
-    for (i, label) in ["ms", "MiB resident", "MiB counted"].iter().enumerate() {
-        let column = || misses.iter().map(|miss| miss[i]);
-        println!(
-            "new shape: median {:.1} {label}, most {:.1}",
-            median(column()),
-            column().fold(0.0, f64::max)
-        );
-    }
+    println!("a new length costs {:.2} ms more than a known one", median((6..=60).map(extra)));
+    let prepare = |len| millis(|| model.prepare(request(1, len)).unwrap());
+    println!("specialising a further shape: {:.1} ms", median((1..=15).map(|i| prepare(i * 17))));
 
     let tiny = Model::builder(support::chain(&["Neg"])).build(&Registry::new()).unwrap();
     let runs = (0..2000).map(|i| millis(|| tiny.run(support::with_x(&[i as f32])).unwrap()));
@@ -252,7 +275,10 @@ fn memory() {
 }
 
 fn main() {
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); 10] = [
+        ("resnet", resnet),
+        ("changing", changing::time),
+        ("peak", changing::peak),
         ("cache", cache),
         ("tract", against_tract),
         ("ort", against_ort),

@@ -1,4 +1,4 @@
-//! Nodes that the engines run while shapes are unknown, but refuse once specialising has
+//! Nodes that ONNX Runtime runs while shapes are unknown, but refuses once specialising has
 //! revealed them.
 
 use crate::onnx::{encode_tensor, proto};

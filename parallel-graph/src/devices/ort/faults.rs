@@ -1,0 +1,74 @@
+//! The nodes that ONNX Runtime accepts but gets wrong, or fails on once it runs.
+//!
+//! It checks every attribute and operand against the op's schema, so unlike the other engines it
+//! ignores none, and only its departures from the standard have to be listed.
+
+use crate::devices::allowlist::{aligns_corners_by_scales, check_resize_to_a_fraction, ensure};
+use crate::{Node, Subgraph, Value};
+
+pub(super) fn check(node: &Node) -> Result<(), String> {
+    let len = |index, back: usize| node.input_shape(index)?.iter().rev().nth(back).copied();
+    let fault = |is_there: bool, what: &str| ensure(!is_there, || what.into());
+    match node.standard_op() {
+        "Resize" => check_resize_to_a_fraction(node),
+        "ConvInteger" => {
+            fault(len(3, 0).is_some_and(|len| len > 1), "it fails on a zero point for each filter")
+        }
+        "Attention" => {
+            let short_mask = len(3, 0).zip(len(1, 1)).is_some_and(|(mask, keys)| mask < keys);
+            fault(short_mask, "it fails on a mask shorter than the keys")?;
+            let masked_scores =
+                node.int("qk_matmul_output_mode") == Some(2) && node.int("is_causal") == Some(1);
+            fault(masked_scores, "it reports masked scores as finite")
+        }
+        "MaxUnpool" => fault(
+            unpools_to_another_shape(node).unwrap_or(false),
+            "it reads the indices against the requested shape, not the natural one",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// The passes of its optimiser that would harm this subgraph.
+pub(super) fn disabled_optimisers(subgraph: &Subgraph) -> Vec<&'static str> {
+    let has = |test: fn(&Node) -> bool| subgraph.nodes.iter().any(test);
+    let passes = [
+        // Fixed shapes set it off, and its kernel is slower than the two it replaces.
+        ("SkipLayerNormFusion", true),
+        // It takes signed data that has no zero point for unsigned.
+        (
+            "QDQPropagationTransformer",
+            has(|n| n.op() == "DequantizeLinear" && n.input(2).is_none()),
+        ),
+        // It crashes on a product with a vector.
+        ("MatmulTransposeFusion", has(|n| n.op() == "MatMul" && n.reads().any(is_vector))),
+    ];
+    passes.into_iter().filter_map(|(name, harms)| harms.then_some(name)).collect()
+}
+
+fn is_vector(value: &Value) -> bool {
+    value.fact.shape().map(<[_]>::len).or(value.axes.as_ref().map(|axes| axes.len())) == Some(1)
+}
+
+/// Whether only the shapes tell if it would give a wrong result with no error.
+pub(super) fn depend_on_shapes(node: &Node) -> bool {
+    let enlarges = |scales: &[f32]| scales.iter().all(|&scale| scale >= 1.0);
+    let scales = || node.input(2)?.constant()?.as_slice().ok();
+    match node.standard_op() {
+        "Resize" => aligns_corners_by_scales(node) && !scales().is_some_and(enlarges),
+        "MaxUnpool" => node.input(2).is_some(),
+        _ => false,
+    }
+}
+
+fn unpools_to_another_shape(node: &Node) -> Option<bool> {
+    let requested = node.input(2)?.constant()?.as_slice::<i64>().ok()?.get(2..)?;
+    let (x, kernel) = (node.input_shape(0)?.get(2..)?, node.ints("kernel_shape")?);
+    let at =
+        |name, i, default| node.ints(name).and_then(|list| list.get(i).copied()).unwrap_or(default);
+    let natural = x.iter().zip(kernel).enumerate().map(|(i, (&len, &kernel))| {
+        let padding = i128::from(at("pads", i, 0)) + i128::from(at("pads", i + x.len(), 0));
+        (len as i128 - 1) * i128::from(at("strides", i, 1)) + i128::from(kernel) - padding
+    });
+    Some(natural.ne(requested.iter().map(|&len| i128::from(len))))
+}

@@ -1,0 +1,213 @@
+//! Kinds of model that an engine by itself gets wrong or refuses.
+
+use crate::support::*;
+use parallel_graph::{Attribute, DType, GraphBuilder, Model, Outputs, Registry, Request, Tensor};
+
+fn model(graph: GraphBuilder, devices: &str) -> Model {
+    on(graph.output("y", DType::F32).build().unwrap(), devices).build(&Registry::new()).unwrap()
+}
+
+fn shaped(shape: &[usize], values: &[f32]) -> Tensor {
+    Tensor::new(shape, values).unwrap()
+}
+
+/// The output for `x`, which the plan for all shapes and a specialised one must agree on.
+fn on_tract(graph: impl FnOnce(GraphBuilder) -> GraphBuilder, x: Tensor) -> Vec<f32> {
+    let axes = vec!["?"; x.shape().len()];
+    let model = model(graph(GraphBuilder::new(17).input("x", DType::F32, &axes)), "tract");
+    let request = || Request::new().input("x", &x);
+    let general = model.run(request()).unwrap();
+    model.prepare(request()).unwrap();
+    assert_eq!(model.run(request()).unwrap()["y"], general["y"]);
+    floats(&general, "y").into()
+}
+
+fn devices(outputs: &Outputs) -> Vec<&str> {
+    outputs.reports().iter().map(|report| report.subgraph.device()).collect()
+}
+
+#[test]
+fn pairs_of_ops_are_not_rewritten() {
+    let conv = |graph: GraphBuilder| {
+        let graph = graph.constant("w", &shaped(&[2, 1, 2], &[1.0, 1.0, 2.0, 2.0]));
+        let graph = graph
+            .constant("b", &vector(&[1.0, 2.0]))
+            .constant("c", &shaped(&[2, 1], &[10.0, 20.0]));
+        graph.node("Conv", &["x", "w", "b"], &["t"]).node("Sub", &["c", "t"], &["y"])
+    };
+    assert_eq!(on_tract(conv, shaped(&[1, 1, 3], &[1.0, 2.0, 3.0])), [6.0, 4.0, 12.0, 8.0]);
+
+    let strided = |graph: GraphBuilder| {
+        let graph =
+            graph.constant("0", &ints(&[0])).constant("2", &ints(&[2])).constant("4", &ints(&[4]));
+        graph.node("Softmax", &["x"], &["t"]).node("Slice", &["t", "0", "4", "0", "2"], &["y"])
+    };
+    assert_eq!(on_tract(strided, vector(&[0.0; 4])), [0.25; 2]);
+
+    let expanded = |graph: GraphBuilder| {
+        let graph =
+            graph.constant("to", &ints(&[2, 3])).constant("w", &shaped(&[3, 1], &[1.0, 2.0, 3.0]));
+        graph.node("Expand", &["x", "to"], &["t"]).node("MatMul", &["t", "w"], &["y"])
+    };
+    assert_eq!(on_tract(expanded, shaped(&[2, 1], &[1.0, 2.0])), [6.0, 12.0]);
+}
+
+#[test]
+fn small_constants_and_special_values_count() {
+    let with = |op, constant: f32, x| {
+        on_tract(
+            |g| g.constant("c", &vector(&[constant])).node(op, &["x", "c"], &["y"]),
+            vector(&[x]),
+        )[0]
+    };
+    assert_eq!([with("Add", 1e-12, 0.0), with("Mul", 1e-8, 1.0)], [1e-12, 1e-8]);
+    assert!(with("Mul", 0.0, f32::NAN).is_nan() && with("Max", 0.0, f32::NAN).is_nan());
+    let alone = |op, x: &[f32]| on_tract(|g| g.node(op, &["x"], &["y"]), vector(x))[0];
+    assert!(
+        ["Tanh", "Sigmoid", "Relu", "Softmax"].iter().all(|op| alone(op, &[f32::NAN]).is_nan())
+    );
+    assert_eq!([alone("ReduceLogSumExp", &[100.0, 1.0]), alone("Softplus", &[100.0])], [100.0; 2]);
+    assert_eq!(alone("ReduceMax", &[]), f32::NEG_INFINITY);
+}
+
+#[test]
+fn what_is_not_tested_is_declined_with_the_reason() {
+    let relu = || from_x().node("Relu", &["x"], &["y"]);
+    let pad = from_x().constant("p", &ints(&[1, 1])).node("Pad", &["x", "p"], &["y"]);
+    let cases = [
+        (relu().attribute("leak", Attribute::Int(1)), "attribute `leak` is not tested"),
+        (pad.attribute("mode", Attribute::String("mirror".into())), "not tested as `mirror`"),
+        (from_x().node("Relu", &["x", "x"], &["y"]), "input 1 is not tested"),
+        (from_x().node("Relu", &["x"], &["y", "z"]), "output 1 is not tested"),
+        (from_x().node("com.microsoft.Relu", &["x"], &["y"]), "the op is missing"),
+        (
+            GraphBuilder::new(5).input("x", DType::F32, &["n"]).node("Relu", &["x"], &["y"]),
+            "opset 5",
+        ),
+    ];
+    for (graph, reason) in cases {
+        let message = model(graph, "tract").run(with_x(&[1.0])).unwrap_err().to_string();
+        assert!(message.contains("tract: ") && message.contains(reason), "{message}");
+    }
+}
+
+#[test]
+fn a_cast_to_f16_rounds_even_beside_widened_nodes() {
+    let cast = |graph: GraphBuilder, from, name, to: DType| {
+        graph.node("Cast", &[from], &[name]).attribute("to", Attribute::Int(to as i64))
+    };
+    let graph = |graph| {
+        cast(cast(graph, "x", "a", DType::F16).node("Neg", &["a"], &["b"]), "b", "y", DType::F32)
+    };
+    assert_eq!(on_tract(graph, vector(&[2049.0, 1e9])), [-2048.0, f32::NEG_INFINITY]);
+}
+
+fn draws(device: &str) -> Vec<f32> {
+    let graph = from_x().node("RandomUniformLike", &["x"], &["y"]);
+    let model = model(graph.attribute("seed", Attribute::Float(1.0)), device);
+    model.prepare(with_x(&[0.0; 3])).unwrap();
+    let first = |len| floats(&model.run(with_x(&vec![0.0; len])).unwrap(), "y")[0];
+    [2, 2, 3, 3, 4, 2].map(first).into()
+}
+
+fn assert_advances(device: &str) {
+    let mut all = draws(device);
+    assert_eq!(all, draws(device));
+    all.sort_by(f32::total_cmp);
+    assert!(all.windows(2).all(|pair| pair[0] < pair[1]), "{all:?}");
+}
+
+#[test]
+fn a_seeded_op_advances_and_repeats_only_in_a_new_model_on_tract() {
+    assert_advances("tract");
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn a_seeded_op_advances_and_repeats_only_in_a_new_model_on_ort() {
+    assert_advances("ort");
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn no_cut_goes_through_a_sequence() {
+    let graph =
+        from_x().constant("at", &Tensor::new(&[], &[0i64]).unwrap()).node("Neg", &["x"], &["n"]);
+    let graph =
+        graph.node("SplitToSequence", &["n"], &["s"]).node("SequenceAt", &["s", "at"], &["a"]);
+    let graph = graph.node("Abs", &["a"], &["b"]).node("SequenceInsert", &["s", "b"], &["t"]);
+    let graph =
+        graph.node("ConcatFromSequence", &["t"], &["c"]).attribute("axis", Attribute::Int(0));
+    let graph = graph.node("Neg", &["c"], &["y"]);
+    let outputs = model(graph.clone(), "tract,ort").run(with_x(&[1.0, 2.0])).unwrap();
+    assert_eq!(
+        (floats(&outputs, "y"), devices(&outputs)),
+        (&[1.0, 2.0, -1.0][..], vec!["tract", "ort", "tract"])
+    );
+
+    let builder = on(graph.output("y", DType::F32).build().unwrap(), "ort").pin_node("s", "ort");
+    let torn = builder.pin_node("b", "tract").build(&Registry::new()).unwrap();
+    assert!(torn.run(with_x(&[1.0])).unwrap_err().to_string().contains("a sequence"));
+}
+
+/// Only a request's values tell whether tract can run this node.
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn a_node_that_fails_in_the_run_moves_alone_and_for_that_request_alone() {
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["t", "1", "1"]).input(
+        "lens",
+        DType::I32,
+        &["1"],
+    );
+    let graph = graph.constant("w", &shaped(&[1, 1, 1], &[0.5])).node("Neg", &["x"], &["n"]);
+    let graph = graph
+        .node("RNN", &["n", "w", "w", "", "lens"], &["", "y"])
+        .attribute("hidden_size", Attribute::Int(1));
+    for lens in [[1, 2, 1], [2, 1, 2]] {
+        let model = model(graph.clone(), "tract,ort");
+        for len in lens {
+            let request = || {
+                let lens = Tensor::new(&[1], &[len]).unwrap();
+                Request::new().input("x", shaped(&[2, 1, 1], &[1.0, 2.0])).input("lens", lens)
+            };
+            assert_eq!(
+                devices(&model.run(request()).unwrap()),
+                ["tract", "ort"][..3 - len as usize]
+            );
+            assert!(model.compare(request(), "ort").unwrap().is_none());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn one_axis_name_may_have_two_lengths() {
+    let graph = from_x().input("z", DType::F32, &["n"]).node("Neg", &["x"], &["a"]).node(
+        "Abs",
+        &["z"],
+        &["b"],
+    );
+    let graph = graph.node("Concat", &["a", "b"], &["y"]).attribute("axis", Attribute::Int(0));
+    for device in ["tract", "ort"] {
+        let outputs =
+            model(graph.clone(), device).run(with_x(&[1.0]).input("z", vector(&[-2.0; 2])));
+        assert_eq!(floats(&outputs.unwrap(), "y"), [-1.0, 2.0, 2.0]);
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn a_type_that_comes_from_the_run_needs_no_plan_for_each_shape() {
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["n", "1", "1"]);
+    let graph = graph.node("com.microsoft.Inverse", &["x"], &["a"]).node("Neg", &["a"], &["y"]);
+    let model = model(graph, "tract,ort");
+    for len in 1..5 {
+        let outputs =
+            model.run(Request::new().input("x", shaped(&[len, 1, 1], &vec![4.0; len]))).unwrap();
+        assert_eq!(
+            (floats(&outputs, "y"), devices(&outputs)),
+            (&vec![-0.25; len][..], vec!["ort", "tract"])
+        );
+    }
+    assert_eq!(model.cache_stats().misses, 1);
+}
