@@ -38,6 +38,11 @@ fn dtype(node: &Node, position: usize) -> Option<DType> {
     // ONNX Runtime's own ops for transformers, which are too common to leave without types.
     let op = match (node.domain(), node.op()) {
         ("com.microsoft", "GatherBlockQuantized") => return input(2),
+        // The cache may be quantised, and the scores of another type.
+        ("com.microsoft", "GroupQueryAttention") if matches!(position, 1 | 2) => {
+            return if node.input(position + 2).is_some() { input(position + 2) } else { input(0) };
+        }
+        ("com.microsoft", "MultiHeadAttention") if position == 3 => return None,
         ("com.microsoft", op) if SAME_TYPE.contains(&op) => {
             let is_statistic = op.starts_with("Skip") && matches!(position, 1 | 2);
             return if is_statistic { Some(DType::F32) } else { input(0) };

@@ -54,6 +54,7 @@ pub(super) fn find(op: &Op) -> Option<Respelling> {
         "DequantizeLinear" => quantize::dequantize,
         "DynamicQuantizeLinear" => quantize::dynamic,
         "QuantizeLinear" => quantize::quantize,
+        "ArgMax" | "ArgMin" => reduce::position,
         "Softmax" | "LogSoftmax" => reduce::softmax,
         name if name.starts_with("Reduce") => reduce::reduce,
         _ => return None,

@@ -95,6 +95,15 @@ impl Reducer<'_> {
     }
 }
 
+/// tract overlooks an infinity at the far end of the order, so it gets the largest f64 instead.
+pub(super) fn position(engine: &Engine, op: &Op, mut operands: Operands) -> TractResult<Results> {
+    let [mut x] = required(&mut operands)?;
+    if !all_floats(&x, f32::is_finite) {
+        x = engine.unary("Clip", cast(x, DatumType::F64)?)?;
+    }
+    engine.direct(op, tvec![Some(x)])
+}
+
 /// tract's `LogSoftmax` takes the logarithm of what may have underflowed.
 pub(super) fn softmax(engine: &Engine, op: &Op, mut operands: Operands) -> TractResult<Results> {
     let [mut x] = required(&mut operands)?;
