@@ -243,6 +243,13 @@ fn check_settings(node: &Node) -> Result<(), String> {
             let is_cubic = node.string("mode").is_some_and(|mode| mode.ends_with("cubic"));
             untested(is_cubic && node.string("padding_mode") == Some("border"), "a cubic border")
         }
+        // Its positions round to the other side of a tie.
+        "Resize" if node.string("mode").unwrap_or("nearest") == "nearest" => {
+            let transform = node.string("coordinate_transformation_mode");
+            let is_inexact =
+                matches!(transform, Some("half_pixel_symmetric" | "tf_crop_and_resize"));
+            untested(is_inexact, "`nearest` with this transformation")
+        }
         "Normalizer" => untested(node.string("norm").is_none(), "the default norm"),
         "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => untested(
             node.outputs.iter().take(3).skip(1).any(Option::is_some),
