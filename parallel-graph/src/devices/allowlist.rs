@@ -127,3 +127,7 @@ pub(super) fn aligns_corners_by_scales(node: &Node) -> bool {
     node.string("coordinate_transformation_mode") == Some("align_corners")
         && node.input(2).is_some_and(|scales| scales.fact.shape() != Some(&[0]))
 }
+
+pub(super) fn pads_to_same(node: &Node) -> bool {
+    node.string("auto_pad").is_some_and(|pad| pad.starts_with("SAME"))
+}

@@ -211,3 +211,57 @@ fn a_type_that_comes_from_the_run_needs_no_plan_for_each_shape() {
     }
     assert_eq!(model.cache_stats().misses, 1);
 }
+
+#[test]
+fn a_product_of_no_terms_is_zero() {
+    let graph = |graph: GraphBuilder| {
+        graph.constant("w", &shaped(&[2, 0], &[])).node("MatMul", &["w", "x"], &["y"])
+    };
+    assert_eq!(on_tract(graph, shaped(&[2, 0, 1], &[])), [0.0; 4]);
+}
+
+#[test]
+fn a_bin_that_cancels_has_a_phase_and_silence_stays_zero() {
+    let graph = |graph: GraphBuilder| {
+        let graph = graph.constant("4", &Tensor::new(&[], &[4i64]).unwrap());
+        graph.node("STFT", &["x", "4", "", "4"], &["y"])
+    };
+    let y = on_tract(graph, shaped(&[1, 8, 1], &[[1.0; 4], [0.0; 4]].concat()));
+    assert!(y[..6].chunks(2).all(|bin| bin[1] / bin[0] == 0.0), "{y:?}");
+    assert!(y[0] == 4.0 && y[2] < 1e-30 && y[6..] == [0.0; 6], "{y:?}");
+}
+
+#[test]
+fn a_window_of_negative_infinities_is_refused() {
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["1", "1", "2"]);
+    let graph = graph.node("MaxPool", &["x"], &["y"]);
+    let model = model(graph.attribute("kernel_shape", Attribute::Ints(vec![2])), "tract");
+    let run = |x| model.run(Request::new().input("x", shaped(&[1, 1, 2], &[f32::NEG_INFINITY, x])));
+    assert_eq!(floats(&run(-1.0).unwrap(), "y"), [-1.0]);
+    assert!(run(f32::NEG_INFINITY).unwrap_err().to_string().contains("only the least numbers"));
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn ort_fuses_no_transpose_into_a_product_with_a_vector() {
+    let graph = from_x().input("m", DType::F32, &["?", "?"]).node("Neg", &["x"], &["v"]);
+    let graph =
+        graph.node("Transpose", &["m"], &["t"]).attribute("perm", Attribute::Ints(vec![1, 0]));
+    let model = model(graph.node("MatMul", &["t", "v"], &["y"]), "ort");
+    let request = with_x(&[-1.0, -10.0]).input("m", shaped(&[2, 2], &[1.0, 2.0, 3.0, 4.0]));
+    assert_eq!(floats(&model.run(request).unwrap(), "y"), [31.0, 42.0]);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn ort_folds_no_shape_that_it_has_inferred_wrongly() {
+    let graph = GraphBuilder::new(13).input("x", DType::F32, &["1", "1", "3"]);
+    let graph = (graph.node("ConvTranspose", &["x", "x"], &["t"]))
+        .attribute("auto_pad", Attribute::String("SAME_LOWER".into()))
+        .attribute("strides", Attribute::Ints(vec![2]))
+        .attribute("output_padding", Attribute::Ints(vec![1]));
+    let graph = graph.node("Shape", &["t"], &["s"]).node("Cast", &["s"], &["y"]);
+    let model = model(graph.attribute("to", Attribute::Int(DType::F32 as i64)), "ort");
+    let outputs = model.run(Request::new().input("x", shaped(&[1, 1, 3], &[1.0; 3]))).unwrap();
+    assert_eq!(floats(&outputs, "y"), [1.0, 1.0, 6.0]);
+}

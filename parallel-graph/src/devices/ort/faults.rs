@@ -3,7 +3,9 @@
 //! It checks every attribute and operand against the op's schema, so unlike the other engines it
 //! ignores none, and only its departures from the standard have to be listed.
 
-use crate::devices::allowlist::{aligns_corners_by_scales, check_resize_to_a_fraction, ensure};
+use crate::devices::allowlist::{
+    aligns_corners_by_scales, check_resize_to_a_fraction, ensure, pads_to_same,
+};
 use crate::{Node, Subgraph, Value};
 
 pub(super) fn check(node: &Node) -> Result<(), String> {
@@ -40,14 +42,38 @@ pub(super) fn disabled_optimisers(subgraph: &Subgraph) -> Vec<&'static str> {
             "QDQPropagationTransformer",
             has(|n| n.op() == "DequantizeLinear" && n.input(2).is_none()),
         ),
-        // It crashes on a product with a vector.
-        ("MatmulTransposeFusion", has(|n| n.op() == "MatMul" && n.reads().any(is_vector))),
+        // It crashes on some transposes of the batch axis, and its product with a vector is wrong.
+        (
+            "MatmulTransposeFusion",
+            has(transposes_the_batch) || may_multiply_a_transpose_by_a_vector(subgraph),
+        ),
     ];
     passes.into_iter().filter_map(|(name, harms)| harms.then_some(name)).collect()
 }
 
-fn is_vector(value: &Value) -> bool {
-    value.fact.shape().map(<[_]>::len).or(value.axes.as_ref().map(|axes| axes.len())) == Some(1)
+fn transposes_the_batch(node: &Node) -> bool {
+    node.op() == "Transpose" && node.ints("perm").is_none_or(|to| to.len() > 2 && to[0] != 0)
+}
+
+fn may_multiply_a_transpose_by_a_vector(subgraph: &Subgraph) -> bool {
+    let all = |op| subgraph.nodes.iter().filter(move |node| node.op() == op);
+    let moves_the_last_axis =
+        |node: &&Node| node.ints("perm").is_none_or(|to| to.last() != Some(&(to.len() as i64 - 1)));
+    let transposed = all("Transpose").filter(moves_the_last_axis).flat_map(Node::writes);
+    let transposed = foldhash::HashSet::from_iter(transposed.map(|value| value.id));
+    let rank = |x: &Value| x.fact.shape().map(<[_]>::len).or(x.axes.as_ref().map(|a| a.len()));
+    all("MatMul").any(|node| match node.input(1).and_then(rank) {
+        Some(rank) => rank == 1,
+        None => node.input(0).is_some_and(|a| transposed.contains(&a.id)),
+    })
+}
+
+/// Whether its optimiser would rely on an inferred shape that is not the one its kernel computes.
+pub(super) fn misjudges_shapes(subgraph: &Subgraph) -> bool {
+    let has = |test: fn(&Node) -> bool| subgraph.nodes.iter().any(test);
+    let rounds_up = has(|node| node.int("ceil_mode") == Some(1) && node.opset() < 22);
+    rounds_up && has(|node| matches!(node.standard_op(), "Shape" | "Size"))
+        || has(|node| node.ints("output_padding").is_some() && pads_to_same(node))
 }
 
 /// Whether only the shapes tell if it would give a wrong result with no error.

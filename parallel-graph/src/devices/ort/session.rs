@@ -1,11 +1,12 @@
 //! A subgraph compiled by ONNX Runtime. The invariants cited are those of [`super::runtime`].
 
+use super::faults::misjudges_shapes;
 use super::respell::respell;
 use super::runtime::{Owned, Runtime, create, ort};
 use super::value::Value;
 use crate::onnx::proto;
 use crate::shapes::MAX_FOLDED;
-use crate::{BoxError, Node, Subgraph, Tensor};
+use crate::{BoxError, Subgraph, Tensor};
 use ort_sys::{
     GraphOptimizationLevel, OrtMemoryInfo, OrtPrepackedWeightsContainer, OrtSession,
     OrtSessionOptions,
@@ -171,13 +172,8 @@ fn to_proto(subgraph: &Subgraph) -> Result<proto::Model, BoxError> {
     let mut model = subgraph.to_proto(subgraph.constants.iter().filter(|v| weight(v).is_none()));
     let graph = model.graph.get_or_insert_default();
     respell(graph, subgraph)?;
-    // A branch chosen in the run may be valid only for other shapes. And before opset 22 the shape
-    // that it infers for `ceil_mode`, and folds into a `Shape`, is not always the one it computes.
-    // So there the shapes are withheld.
-    let has = |test: fn(&Node) -> bool| subgraph.nodes.iter().any(test);
-    let folds_wrongly = has(|node| node.int("ceil_mode") == Some(1) && node.opset() < 22)
-        && has(|node| matches!(node.standard_op(), "Shape" | "Size"));
-    if folds_wrongly || graph.node.iter().any(|node| node.bodies().next().is_some()) {
+    // A branch chosen in the run may be valid only for other shapes, so there too they are withheld.
+    if misjudges_shapes(subgraph) || graph.node.iter().any(|node| node.bodies().next().is_some()) {
         let types = graph.input.iter_mut().flat_map(|input| &mut input.ty);
         for shape in types.flat_map(|ty| &mut ty.tensor).flat_map(|tensor| &mut tensor.shape) {
             shape.dim.fill(proto::Dim::default());

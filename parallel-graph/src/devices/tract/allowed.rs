@@ -5,7 +5,9 @@
 use super::tensor::datum_type;
 use crate::DType::{self, *};
 use crate::Node;
-use crate::devices::allowlist::{self, Rule, allow, check_resize_to_a_fraction, ensure};
+use crate::devices::allowlist::{
+    self, Rule, allow, check_resize_to_a_fraction, ensure, pads_to_same,
+};
 use std::string::String;
 
 const SINGLE: &[DType] = &[F32];
@@ -358,10 +360,6 @@ fn overhangs(node: &Node) -> Option<bool> {
                 reach >= x[axis] as i128 + padding
             }),
     )
-}
-
-fn pads_to_same(node: &Node) -> bool {
-    node.string("auto_pad").is_some_and(|pad| pad.starts_with("SAME"))
 }
 
 /// One axis's entry in a list attribute, in a type that cannot overflow.

@@ -32,6 +32,11 @@ pub(super) fn kernel(node: &Node) -> TractResult<Option<Kernel>> {
             let (value, shape) = (reshape(share_weight(&value)?.into_tvalue(), &[])?, result()?);
             Kernel::new(move |_| Ok(tvec![value.broadcast_to_shape(&shape)?.into()]))
         }
+        // Each element is a sum of no terms.
+        "MatMul" | "Gemm" if x.contains(&0) => {
+            let (dtype, shape) = (facts.as_ref().with_context(invalid)?[0].0, result()?);
+            Kernel::new(move |_| Ok(tvec![zeros(dtype, &shape)?]))
+        }
         "Transpose" => {
             let axes = shapes::permutation(node, x.len()).with_context(invalid)?;
             if axes.iter().filter(|&&axis| x[axis] != 1).is_sorted() {

@@ -5,7 +5,7 @@ use super::{Engine, Op, Operands, Results, all_floats, ints, optional, required,
 use crate::shapes::axis;
 use crate::tensor::Shape;
 use crate::{Attribute, DType};
-use tract_onnx::prelude::{TValue, TractResult, tensor0, tvec};
+use tract_onnx::prelude::{IntoTensor, TValue, TractResult, tensor0, tvec};
 use tract_onnx::tract_core::internal::{TractErrorContext, ensure};
 
 pub(super) fn concat(_: &Engine, op: &Op, operands: Operands) -> TractResult<Results> {
@@ -102,13 +102,24 @@ pub(super) fn resize_10(engine: &Engine, op: &Op, mut operands: Operands) -> Tra
 }
 
 /// Exporters often leave out the signal's last axis.
+///
+/// They also spell a phase as `Atan(im / re)`, and count on rounding to keep a bin that cancels from
+/// being 0 / 0. tract's can cancel exactly, so such a bin gets a real part far below any rounding
+/// error, and with it the phase of 0 that `atan2` gives. A silent frame stays zero.
 pub(super) fn stft(engine: &Engine, op: &Op, mut operands: Operands) -> TractResult<Results> {
     let [signal] = required(&mut operands)?;
     operands[0] = Some(match *signal.shape() {
         [batch, len] => reshape(signal, &[batch, len, 1])?,
         _ => signal,
     });
-    engine.direct(op, operands)
+    let mut spectrum = engine.direct(op, operands)?.remove(0).into_tensor();
+    let bins = spectrum.shape().get(2).copied().unwrap_or(1).max(1);
+    let mut plain = spectrum.try_as_plain_ram_mut()?;
+    let frames = plain.as_slice_mut::<f32>()?.as_chunks_mut().0.chunks_mut(bins);
+    for frame in frames.filter(|frame| frame.iter().any(|bin| *bin != [0.0; 2])) {
+        frame.iter_mut().filter(|bin| **bin == [0.0; 2]).for_each(|bin| bin[0] = f32::MIN_POSITIVE);
+    }
+    Ok(tvec![spectrum.into()])
 }
 
 /// tract has no `sequence_lens`, which does nothing if all the sequences are whole.
@@ -149,12 +160,13 @@ pub(super) fn dft(engine: &Engine, op: &Op, mut operands: Operands) -> TractResu
     )
 }
 
-/// tract gives no position for a window that has only the least number.
+/// tract starts from the least finite number, so a window with nothing above that gets neither its
+/// maximum nor a position.
 pub(super) fn max_pool(engine: &Engine, op: &Op, operands: Operands) -> TractResult<Results> {
-    let is_ordinary = |x: &TValue| all_floats(x, |x| x > f32::MIN);
-    let has_positions = op.outputs() == 1 || operands.iter().flatten().all(is_ordinary);
-    ensure!(has_positions, "the position of the least number is not tested");
-    engine.direct(op, operands)
+    let results = engine.direct(op, operands)?;
+    let is_ordinary = all_floats(&results[0], |y| y != f32::MIN);
+    ensure!(is_ordinary, "a window of only the least numbers is not tested");
+    Ok(results)
 }
 
 /// tract takes a limit of no boxes for no limit.
