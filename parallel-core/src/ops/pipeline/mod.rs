@@ -14,6 +14,7 @@ mod window;
 
 use crate::backend::Backend;
 use crate::sched::{Scope, busy, scope, threads};
+use crate::sys::os::Moment;
 use crate::sys::sync::{self, Condvar, Mutex, MutexGuard, per_thread};
 use crate::sys::unwind::{Defer, lock, wait_for};
 use state::{BATCH_TIME, Stage, State, Wake};
@@ -245,14 +246,16 @@ where
         let batch = state.batch();
         let position = state.window.claim(batch, &mut self.inputs);
         self.unlock(state);
-        let (start, mut time) = (sync::now(), 0);
+        let (start, mut moment) = (sync::now(), Moment::begin());
+        let elapsed = || sync::now().saturating_sub(start);
         let mut inputs = self.inputs.drain(..);
-        while time <= BATCH_TIME
-            && let Some(input) = inputs.next()
-        {
+        for input in inputs.by_ref() {
             self.outputs.push((self.pipeline.transform)(input));
-            time = sync::now().saturating_sub(start);
+            if moment.has_passed() && elapsed() > BATCH_TIME {
+                break;
+            }
         }
+        let time = elapsed();
         let mut state = lock(&self.pipeline.state);
         state.timed(Stage::Transform, self.outputs.len(), time);
         state.window.finish(position, self.outputs.drain(..), inputs);
