@@ -219,15 +219,16 @@ impl<'a> Search<'a> {
     /// The tree may change during the walk, so this can miss some or stray, but it ends.
     fn next_slot(&mut self) -> Option<&'a Slot> {
         let (registry, used) = (self.thief.registry, self.thief.registry.used());
-        let step = Some(self.round.steps).filter(|step| *step < used)?;
-        self.round.steps += 1;
         let Some((root, awaited)) = self.thief.root else {
-            // Helpers start at different slots, so that they spread over the work.
-            return Some(
-                registry
-                    .slot((SLOTS_PER_WORKER * usize::from(self.local.index.get()) + step) % used),
-            );
+            // Each helper has its own order, or those that lose one slot would all try the same next.
+            // An odd stride visits every number below a power of two.
+            let (span, index) = (used.next_power_of_two(), usize::from(self.local.index.get()));
+            let position = |step: usize| (SLOTS_PER_WORKER * index + step * (2 * index + 1)) % span;
+            let step = (self.round.steps..span).find(|step| position(*step) < used)?;
+            self.round.steps = step + 1;
+            return Some(registry.slot(position(step)));
         };
+        self.round.steps = Some(self.round.steps + 1).filter(|steps| *steps <= used)?;
         let is_top = |slot: &Slot| {
             ptr::eq(slot, root) || !awaited.is_null() && ptr::eq(slot.origin(), awaited)
         };
