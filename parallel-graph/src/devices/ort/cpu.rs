@@ -135,18 +135,21 @@ impl Program for OnHost {
         let views = views.collect::<Result<Vec<_>, _>>()?;
         let inputs = views.iter().map(|view| Value::reading(runtime, view));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mut targets = Vec::new();
+        let (mut targets, mut written) = (Vec::new(), Vec::new());
         for (output, fact) in call.outputs.iter_mut().zip(&self.outputs) {
             targets.push(match fact.known() {
                 None | Some((DType::String, _)) => None,
                 Some((dtype, shape)) => {
-                    Some(Value::writing(runtime, output.allocate(dtype, shape)?, shape)?)
+                    let mut to = output.allocate(dtype, shape)?;
+                    written.push(to.as_raw().cast_const());
+                    Some(Value::writing(runtime, to, shape)?)
                 }
             });
         }
-        let is_borrowed = |address| {
-            let mut lent = views.iter().map(|view| view.as_bytes()).chain(self.session.weights());
-            lent.any(|bytes| bytes.as_ptr_range().contains(&address))
+        let is_borrowed = |address: *const u8| {
+            let read = views.iter().map(|view| view.as_bytes()).chain(self.session.weights());
+            let mut lent = read.map(std::ptr::from_ref).chain(written.iter().copied());
+            lent.any(|bytes| address.addr().wrapping_sub(bytes.addr()) < bytes.len())
         };
         let (inputs, memory) = (Vec::from_iter(&inputs), runtime.host_memory()?);
         // SAFETY: `memory` is live and is the host's.

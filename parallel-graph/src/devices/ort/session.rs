@@ -6,7 +6,7 @@ use super::runtime::{Owned, Runtime, create, ort};
 use super::value::Value;
 use crate::onnx::proto;
 use crate::shapes::MAX_FOLDED;
-use crate::{BoxError, Subgraph, Tensor};
+use crate::{BoxError, DType, Subgraph, Tensor};
 use ort_sys::{
     GraphOptimizationLevel, OrtMemoryInfo, OrtPrepackedWeightsContainer, OrtSession,
     OrtSessionOptions,
@@ -105,6 +105,7 @@ impl Settings {
             // Left to read a matrix itself, it keeps only the packed form, but cannot share that.
             if is_matrix
                 && !subgraph.is_variant
+                && is_always_packed(&tensor)
                 && let Some(entries) = on_disk(&tensor, &mut folder)
             {
                 graph.initializer.push(external(value.name(), &tensor, entries));
@@ -165,6 +166,12 @@ fn only_multiplies(subgraph: &Subgraph, weight: &crate::Value) -> bool {
         let is_matrix = is_product && node.input(1).is_some_and(|b| b.id == weight.id);
         node.reads().filter(|value| value.id == weight.id).count() == usize::from(is_matrix)
     })
+}
+
+/// Whether a product's kernel is sure to pack this matrix. One that it does not would stay mapped
+/// from its file, where a write would change the results and a truncation end the process.
+fn is_always_packed(matrix: &Tensor) -> bool {
+    matrix.shape().len() == 2 && matches!(matrix.dtype(), DType::F32 | DType::I8 | DType::U8)
 }
 
 /// The model without its weights.

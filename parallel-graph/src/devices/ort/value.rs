@@ -151,7 +151,7 @@ impl<'a> Value<'a> {
     ///
     /// # Safety
     /// The value is the result of a run with no arena, in host memory. If it shares the memory of
-    /// one of the run's inputs or weights, `is_borrowed` says so, given its address.
+    /// a run's input, weight or other output, `is_borrowed` says so, given its address.
     pub unsafe fn into_tensor(
         self,
         is_borrowed: impl Fn(*const u8) -> bool,
