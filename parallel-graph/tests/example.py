@@ -28,7 +28,8 @@ def every_kind_of_array_comes_back():
     arrays |= {"empty": np.zeros((0, 2)), "words": np.array(["", "héllo"])}
     kinds = {name: helper.np_dtype_to_tensor_dtype(a.dtype.newbyteorder("=")) for name, a in arrays.items()}
     values = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
-    onnx.save(helper.make_model(helper.make_graph([], "same", values, values)), "same.onnx")
+    graph = helper.make_graph([], "same", values, values)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "same.onnx")
     for save in np.savez, np.savez_compressed:
         run("same.onnx", arrays, save=save).check_returncode()
         for name, array in arrays.items():

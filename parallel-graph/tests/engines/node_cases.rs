@@ -80,7 +80,7 @@ fn assert_matches_onnxruntime(devices: &str) {
 #[test]
 #[ignore = "needs the node cases"]
 fn on_tract() {
-    assert!(run_all("tract").0 >= 890);
+    assert!(run_all("tract").0 >= 938);
 }
 
 #[test]
