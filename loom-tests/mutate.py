@@ -16,7 +16,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "target" / "mutants"
-GROUPS = ["wake_ups", "joins", "hand_off", "regions", "arenas"]
+GROUPS = ["wake_ups", "joins", "hand_off", "regions"]
+# The files that other models answer for.
+GROUPS_OF = {"cap": ["wake_ups", "arenas"], "parking": ["arenas"], "seats": ["arenas"]}
 SWITCH = """
 pub(crate) fn is_mutant(number: usize) -> bool {
     static CHOSEN: std::sync::LazyLock<String> =
@@ -27,7 +29,7 @@ pub(crate) fn is_mutant(number: usize) -> bool {
 ORDERING = re.compile(r"(?<=[(, ])(Acquire|Release|AcqRel)(?=[,)])")
 # The arguments may hold one level of parentheses.
 CALL = re.compile(
-    r"(?<!fn )(?<![\w.:])(sync::fence\w*|(?:[\w.]+\.|helper::)?wake\w*|[\w.]+\.notify_\w+)"
+    r"(?<!fn )(?<![\w.:])(sync::fence\w*|(?:[\w.]+\.|helper::)?wake(?!s\b)\w*|[\w.]+\.notify_\w+)"
     r"\((?:[^()]|\([^()]*\))*\)"
 )
 # Locks that are taken only for their ordering.
@@ -71,17 +73,18 @@ def main():
     mutants, program = build()
     listing = subprocess.check_output([program, "--list"], text=True)
     models = re.findall(r"^(\S+): test", listing, re.MULTILINE)
-    # The model that has failed last is tried first.
-    models = [model for group in GROUPS for model in models if model.startswith(group + "::")]
     survivors = 0
     for number, description in enumerate(mutants, 1):
         if sys.argv[1:] and not any(part in description for part in sys.argv[1:]):
             continue
         env = dict(os.environ, MUTANT=str(number))
-        runs = (subprocess.run([program, "--exact", m], env=env, capture_output=True) for m in models)
+        groups = GROUPS_OF.get(description.split(".")[0], GROUPS)
+        chosen = (model for model in models if model.split("::")[0] in groups)
+        runs = (subprocess.run([program, "--exact", m], env=env, capture_output=True) for m in chosen)
         killer = next((run.args[-1] for run in runs if run.returncode != 0), None)
         print(f"{description}: {killer or 'NOT NOTICED'}", flush=True)
         survivors += killer is None
+        # The model that has failed last is tried first.
         models.sort(key=lambda model: model != killer)
     sys.exit(f"{survivors} breaks were not noticed" if survivors else 0)
 

@@ -35,16 +35,16 @@ pub fn at_each_count(test: impl Fn(usize)) {
     alone(|| for_each_count(test));
 }
 
-/// Whether this runs under an emulator, where 64 threads and long warm-ups would take minutes.
-pub fn is_emulated() -> bool {
-    std::env::var_os("PARALLEL_TEST_EMULATED").is_some()
+/// Whether this runs under an emulator or a sanitizer, where 64 threads and long warm-ups take minutes.
+pub fn is_slowed() -> bool {
+    std::env::var_os("PARALLEL_TEST_SLOWED").is_some()
 }
 
-/// Runs `test` at 1, 2, 7 and, unless [emulated](is_emulated), 64 threads.
+/// Runs `test` at 1, 2, 7 and, unless [slowed](is_slowed), 64 threads.
 /// It is given the count, which on `off` is 1.
 pub fn for_each_count(test: impl Fn(usize)) {
     let counts = if THREADED { &[1, 2, 7, 64][..] } else { &[1, 64] };
-    for asked in counts.iter().filter(|asked| **asked <= if is_emulated() { 7 } else { 64 }) {
+    for asked in counts.iter().filter(|asked| **asked <= if is_slowed() { 7 } else { 64 }) {
         eprintln!("at {asked} threads");
         parallel::set_threads(*asked).unwrap();
         let threads = if THREADED { *asked } else { 1 };

@@ -139,7 +139,7 @@ fn blocked_loop(len: usize, nth: usize) {
 }
 
 fn cheap_loops(len: usize, calls: usize) {
-    let calls = if is_emulated() { calls.min(10) } else { calls };
+    let calls = if is_slowed() { calls.min(10) } else { calls };
     (0..calls).for_each(|_| the_loop(len, &|_| ()));
 }
 
