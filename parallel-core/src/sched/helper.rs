@@ -88,7 +88,6 @@ impl Helper {
                     local.worked.set(local.worked.get().max(search.outlasted));
                     if std::mem::take(&mut self.is_searcher) {
                         idle.stop_searching(epoch);
-                        sync::fence_after_rmw();
                         wake(registry, epoch, make_pool, self.budget);
                     }
                     if std::mem::take(&mut is_fresh) {

@@ -204,7 +204,8 @@ impl IdleSet {
         })
     }
 
-    /// Stops being the searcher. The caller must fence before it relies on that.
+    /// Stops being the searcher. Work that was left to it is seen by the next helper to
+    /// [`leave`](Self::leave), so the caller must wake one or leave itself.
     pub(super) fn stop_searching(&self, epoch: Epoch) {
         self.change_status(epoch, |status| Some(status? & !SEARCHER));
     }

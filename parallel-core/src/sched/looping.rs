@@ -14,7 +14,8 @@ use crate::sys::sync;
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// No advice makes a loop run for longer than this without sending for help, in nanoseconds.
+/// No advice makes a loop do without a team for longer than this, in nanoseconds. On a busy machine,
+/// gathering one can take as long.
 const LONGEST_WATCH: u64 = 10_000_000;
 
 /// The index space of a loop.
@@ -197,7 +198,8 @@ fn cold<B: Backend>(local: &Local, region: &mut Region<'_>, shape: &Shape, entry
     };
     region.spin_budget = profile.spin_budget(gap);
     if !wants_help {
-        let patience = profile.cold_patience(is_team, gap).min(LONGEST_WATCH);
+        let patience = profile.cold_patience(is_team, gap);
+        let patience = if is_team { patience.min(LONGEST_WATCH) } else { bounded(patience) };
         let body = region.body.as_mut().expect("the region is a loop");
         // One block may be lost, and with a pool the delay of a wake-up too.
         body.blocks.largest /= if is_team { 1 } else { 2 };
