@@ -107,27 +107,6 @@ pub(super) fn find(rules: &'static [Rule], node: &Node) -> Result<&'static Rule,
     Ok(rule)
 }
 
-/// Shrinking with `align_corners` to a length that had to be rounded: every engine aligns to the
-/// rounded length, the standard to the exact one.
-pub(super) fn check_resize_to_a_fraction(node: &Node) -> Result<(), String> {
-    let scales = node.input(2).and_then(|scales| scales.constant()?.as_slice::<f32>().ok());
-    let Some((scales, x)) = scales.zip(node.input_shape(0)) else {
-        return Ok(());
-    };
-    let axis = |i: usize| node.ints("axes").map_or(Some(i as i64), |axes| axes.get(i).copied());
-    let len = |i| x.get(axis(i)?.checked_rem_euclid(x.len() as i64)? as usize);
-    let rounds = |(i, &scale): (usize, &f32)| {
-        scale < 1.0 && len(i).is_some_and(|&len| (len as f32 * scale).fract() != 0.0)
-    };
-    let is_wrong = aligns_corners_by_scales(node) && scales.iter().enumerate().any(rounds);
-    ensure(!is_wrong, || "it aligns corners to a rounded length".into())
-}
-
-pub(super) fn aligns_corners_by_scales(node: &Node) -> bool {
-    node.string("coordinate_transformation_mode") == Some("align_corners")
-        && node.input(2).is_some_and(|scales| scales.fact.shape() != Some(&[0]))
-}
-
 pub(super) fn pads_to_same(node: &Node) -> bool {
     node.string("auto_pad").is_some_and(|pad| pad.starts_with("SAME"))
 }

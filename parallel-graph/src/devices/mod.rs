@@ -5,6 +5,8 @@ mod allowlist;
 mod kernels;
 #[cfg(feature = "ort")]
 mod ort;
+#[cfg(any(feature = "tract", feature = "ort"))]
+mod resize;
 #[cfg(feature = "tract")]
 pub(crate) mod tract;
 

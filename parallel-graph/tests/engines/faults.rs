@@ -92,6 +92,41 @@ fn what_is_not_tested_is_declined_with_the_reason() {
 }
 
 #[test]
+fn forms_that_the_engines_disagree_on_are_declined() {
+    let text = |text: &str| Attribute::String(text.into());
+    let image = || GraphBuilder::new(19).input("x", DType::F32, &["?"; 3]);
+    let pool = |stride| {
+        let graph =
+            image().node("AveragePool", &["x"], &["y"]).attribute("auto_pad", text("SAME_UPPER"));
+        let graph = graph.attribute("kernel_shape", Attribute::Ints(vec![1]));
+        graph.attribute("strides", Attribute::Ints(vec![stride]))
+    };
+    let resize = |roi: &[f32], scale| {
+        let graph =
+            image().constant("roi", &vector(roi)).constant("by", &vector(&[1.0, 1.0, scale]));
+        graph.node("Resize", &["x", "roi", "by"], &["y"]).attribute("mode", text("linear"))
+    };
+    let crop = resize(&[0.0, 0.0, 0.5, 1.0, 1.0, 1.0], 1.0)
+        .attribute("coordinate_transformation_mode", text("tf_crop_and_resize"));
+    let product = image().constant("w", &shaped(&[4, 4], &[1.0; 16]));
+    let product = product.node("Einsum", &["x", "w"], &["y"]);
+    let run = |graph| {
+        let x = shaped(&[1, 1, 4], &[1.0, 2.0, 3.0, 4.0]);
+        model(graph, "tract").run(Request::new().input("x", x))
+    };
+    assert_eq!(floats(&run(pool(2)).unwrap(), "y"), [1.0, 3.0]);
+    for (graph, reason) in [
+        (pool(4), "negative padding"),
+        (product.attribute("equation", text("abj,jj->ab")), "a diagonal in a product"),
+        (crop, "keeps its length"),
+        (resize(&[], 1.1).attribute("antialias", Attribute::Int(1)), "keeps its length"),
+    ] {
+        let message = run(graph).unwrap_err().to_string();
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
 fn a_cast_to_f16_rounds_even_beside_widened_nodes() {
     let cast = |graph: GraphBuilder, from, name, to: DType| {
         graph.node("Cast", &[from], &[name]).attribute("to", Attribute::Int(to as i64))
@@ -210,6 +245,16 @@ fn a_type_that_comes_from_the_run_needs_no_plan_for_each_shape() {
         );
     }
     assert_eq!(model.cache_stats().misses, 1);
+}
+
+#[test]
+fn each_row_of_a_batch_meets_its_own_matrix() {
+    let product = |graph: GraphBuilder| {
+        let rows = graph.constant("rows", &shaped(&[2, 1, 2], &[1.0, 10.0, 2.0, 20.0]));
+        rows.node("MatMul", &["rows", "x"], &["y"])
+    };
+    let matrices = shaped(&[2, 2, 3], &Vec::from_iter((1..=12u8).map(f32::from)));
+    assert_eq!(on_tract(product, matrices), [41.0, 52.0, 63.0, 214.0, 236.0, 258.0]);
 }
 
 #[test]

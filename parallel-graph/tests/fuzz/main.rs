@@ -164,7 +164,7 @@ fn is_open(model: &Model) -> bool {
 fn may_decline(devices: &str, error: &Error) -> bool {
     let message = error.to_string();
     let is_declined = matches!(error, Error::Unplaced { .. }) || message.contains("is not tested");
-    devices == "tract" && is_declined || message.contains("it aligns corners")
+    devices == "tract" && is_declined || message.contains("it resizes ")
 }
 
 fn seeds(default: Range<u64>) -> Range<u64> {

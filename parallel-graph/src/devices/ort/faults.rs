@@ -3,16 +3,15 @@
 //! It checks every attribute and operand against the op's schema, so unlike the other engines it
 //! ignores none, and only its departures from the standard have to be listed.
 
-use crate::devices::allowlist::{
-    aligns_corners_by_scales, check_resize_to_a_fraction, ensure, pads_to_same,
-};
+use crate::devices::allowlist::{ensure, pads_to_same};
+use crate::devices::resize;
 use crate::{Node, Subgraph, Value};
 
 pub(super) fn check(node: &Node) -> Result<(), String> {
     let len = |index, back: usize| node.input_shape(index)?.iter().rev().nth(back).copied();
     let fault = |is_there: bool, what: &str| ensure(!is_there, || what.into());
     match node.standard_op() {
-        "Resize" => check_resize_to_a_fraction(node),
+        "Resize" => resize::check(node),
         "ConvInteger" => {
             fault(len(3, 0).is_some_and(|len| len > 1), "it fails on a zero point for each filter")
         }
@@ -78,10 +77,8 @@ pub(super) fn misjudges_shapes(subgraph: &Subgraph) -> bool {
 
 /// Whether only the shapes tell if it would give a wrong result with no error.
 pub(super) fn depend_on_shapes(node: &Node) -> bool {
-    let enlarges = |scales: &[f32]| scales.iter().all(|&scale| scale >= 1.0);
-    let scales = || node.input(2)?.constant()?.as_slice().ok();
     match node.standard_op() {
-        "Resize" => aligns_corners_by_scales(node) && !scales().is_some_and(enlarges),
+        "Resize" => resize::depends_on_shapes(node),
         "MaxUnpool" => node.input(2).is_some(),
         _ => false,
     }

@@ -5,9 +5,8 @@
 use super::tensor::datum_type;
 use crate::DType::{self, *};
 use crate::Node;
-use crate::devices::allowlist::{
-    self, Rule, allow, check_resize_to_a_fraction, ensure, pads_to_same,
-};
+use crate::devices::allowlist::{self, Rule, allow, ensure, pads_to_same};
+use crate::devices::resize;
 use std::string::String;
 
 const SINGLE: &[DType] = &[F32];
@@ -252,6 +251,17 @@ fn check_settings(node: &Node) -> Result<(), String> {
                 matches!(transform, Some("half_pixel_symmetric" | "tf_crop_and_resize"));
             untested(is_inexact, "`nearest` with this transformation")
         }
+        "Einsum" => {
+            let is_diagonal = |term: &str| {
+                term.chars().any(|label| label.is_alphabetic() && term.matches(label).count() > 1)
+            };
+            let has_diagonal = einsum_terms(node).any(is_diagonal);
+            untested(has_diagonal && node.inputs.len() > 1, "a diagonal in a product")
+        }
+        "MatMulNBits" => {
+            let dtype = node.input(3).and_then(|zero| zero.fact.dtype);
+            untested(dtype.is_some_and(|dtype| dtype != U8), "an unpacked zero point")
+        }
         "Normalizer" => untested(node.string("norm").is_none(), "the default norm"),
         "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization" => untested(
             node.outputs.iter().take(3).skip(1).any(Option::is_some),
@@ -284,9 +294,16 @@ pub(super) fn check_shapes(node: &Node) -> Result<(), String> {
     let is_empty = |value: &crate::Value| value.fact.shape().is_some_and(|s| s.contains(&0));
     let x = node.input_shape(0);
     match node.standard_op() {
-        "Resize" => check_resize_to_a_fraction(node),
+        "Resize" => resize::check(node),
         "AveragePool" | "MaxPool" | "Conv" | "ConvInteger" | "QLinearConv" => {
-            untested(overhangs(node) == Some(true), "a window larger than the image")
+            let mut axes = window_axes(node).unwrap_or_default().into_iter();
+            if pads_to_same(node) {
+                // ONNX Runtime crops the front by half of it, and tract does not.
+                untested(axes.any(|axis| axis.same_padding() < Some(-1)), "negative padding")
+            } else {
+                let overhangs = |axis: WindowAxis| axis.reach >= axis.len + axis.padding;
+                untested(axes.any(overhangs), "a window larger than the image")
+            }
         }
         "ConvTranspose" => untested(crops_by_itself(node) == Some(true), "such implicit padding"),
         "Einsum" => untested(broadcasts_a_label(node), "broadcasting in an equation"),
@@ -331,35 +348,53 @@ fn crops_by_itself(node: &Node) -> Option<bool> {
     }))
 }
 
+/// The labels of each operand.
+fn einsum_terms(node: &Node) -> impl Iterator<Item = &str> {
+    let equation = node.string("equation").unwrap_or_default();
+    equation.split("->").take(1).flat_map(|operands| operands.split(','))
+}
+
 fn broadcasts_a_label(node: &Node) -> bool {
-    let equation = node.string("equation").unwrap_or_default().replace(' ', "");
     let mut lens = foldhash::HashMap::default();
-    let terms = equation.split("->").take(1).flat_map(|operands| operands.split(','));
-    terms.enumerate().any(|(position, term)| {
-        let shape = node.input_shape(position).unwrap_or_default();
-        let (front, back) = term.split_once("...").unwrap_or((term, ""));
+    einsum_terms(node).enumerate().any(|(position, term)| {
+        let (shape, term) = (node.input_shape(position).unwrap_or_default(), term.replace(' ', ""));
+        let (front, back) = term.split_once("...").unwrap_or((&term, ""));
         let mut labelled =
             front.chars().zip(shape).chain(back.chars().rev().zip(shape.iter().rev()));
         labelled.any(|(label, len)| *lens.entry(label).or_insert(len) != len)
     })
 }
 
-fn overhangs(node: &Node) -> Option<bool> {
+/// How a window slides along one axis of an image.
+struct WindowAxis {
+    len: i128,
+    /// From the window's first element to its last.
+    reach: i128,
+    stride: i128,
+    padding: i128,
+}
+
+impl WindowAxis {
+    /// What `auto_pad` has to add. It is negative if the last window stops short of the end.
+    fn same_padding(&self) -> Option<i128> {
+        Some(self.reach - (self.len - 1).checked_rem(self.stride)?)
+    }
+}
+
+fn window_axes(node: &Node) -> Option<Vec<WindowAxis>> {
     let x = node.input_shape(0)?.get(2..)?;
     let weights = node.input_shape(if node.op() == "QLinearConv" { 3 } else { 1 });
-    let is_same = pads_to_same(node);
-    Some(
-        !is_same
-            && (0..x.len()).any(|axis| {
-                let own =
-                    weights.and_then(|shape| shape.get(2 + axis)).map_or(1, |&len| len as i64);
-                let reach = (setting(node, "kernel_shape", axis, own) - 1)
-                    * setting(node, "dilations", axis, 1);
-                let padding =
-                    setting(node, "pads", axis, 0) + setting(node, "pads", axis + x.len(), 0);
-                reach >= x[axis] as i128 + padding
-            }),
-    )
+    let along = |axis: usize| {
+        let own = weights.and_then(|shape| shape.get(2 + axis)).map(|&len| len as i64);
+        let kernel = node.ints("kernel_shape").and_then(|all| all.get(axis).copied()).or(own)?;
+        Some(WindowAxis {
+            len: x[axis] as i128,
+            reach: (i128::from(kernel) - 1) * setting(node, "dilations", axis, 1),
+            stride: setting(node, "strides", axis, 1),
+            padding: setting(node, "pads", axis, 0) + setting(node, "pads", axis + x.len(), 0),
+        })
+    };
+    (0..x.len()).map(along).collect()
 }
 
 /// One axis's entry in a list attribute, in a type that cannot overflow.

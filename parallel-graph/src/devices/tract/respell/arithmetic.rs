@@ -1,7 +1,9 @@
 //! Element-wise arithmetic, and `Gemm`.
 
 use super::super::tensor::{datum_type, reshape};
-use super::{Engine, Op, Operands, Results, all_floats, ints, optional, required, scalar};
+use super::{
+    Engine, Op, Operands, Results, all_floats, elements, ints, optional, required, scalar,
+};
 use crate::DType;
 use tract_onnx::prelude::{DatumType, IntoTensor, TValue, Tensor, TractResult, tensor0, tvec};
 use tract_onnx::tract_core::internal::{TractErrorContext, ensure};
@@ -90,12 +92,35 @@ pub(super) fn matmul(engine: &Engine, op: &Op, mut operands: Operands) -> TractR
         let product = super::cast(engine.binary("MatMul", a, b)?, DatumType::I64)?;
         return Ok(tvec![super::cast(product, dt)?]);
     }
+    if let Some(product) = b.as_ref().and_then(|b| rows_times_matrices(&a, b)) {
+        return Ok(tvec![product?]);
+    }
     let rank = b.as_ref().map(|b| b.rank()).or(op.weight(1).map(|b| b.shape().len()));
     if a.rank() != 1 || rank != Some(1) {
         return engine.direct(op, tvec![Some(a), b]);
     }
     let row = [1, a.len()];
     Ok(tvec![reshape(engine.direct(op, tvec![Some(reshape(a, &row)?), b])?.remove(0), &[])?])
+}
+
+/// A batch of products of one row each, as in a decoder's attention. tract would compile a kernel
+/// for each length and pack each matrix, either of which takes longer than the product does.
+fn rows_times_matrices(a: &TValue, b: &TValue) -> Option<TractResult<TValue>> {
+    let ([batch @ .., 1, terms], [b_batch @ .., rows, columns]) = (a.shape(), b.shape()) else {
+        return None;
+    };
+    let is_plain = |x: &TValue| x.datum_type() == DatumType::F32 && x.len() > 0;
+    if (batch, terms) != (b_batch, rows) || !is_plain(a) || !is_plain(b) {
+        return None;
+    }
+    let mut y = vec![0f32; a.len() / terms * columns];
+    let pairs = elements::<f32>(a).chunks(*terms).zip(elements::<f32>(b).chunks(terms * columns));
+    for (sums, (factors, matrix)) in y.chunks_mut(*columns).zip(pairs) {
+        for (factor, row) in factors.iter().zip(matrix.chunks(*columns)) {
+            sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += factor * x);
+        }
+    }
+    Some(Tensor::from_shape(&[batch, &[1, *columns]].concat(), &y).map(Into::into))
 }
 
 /// tract's `Mean` fails on some ranks.
