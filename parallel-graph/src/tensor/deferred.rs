@@ -59,6 +59,7 @@ impl Tensor {
     }
 
     /// Where a deferred tensor is on disk.
+    #[cfg(feature = "ort")]
     pub(crate) fn extent(&self) -> Option<&Extent> {
         Some(&self.as_deferred()?.extent)
     }
