@@ -4,6 +4,7 @@
 //! it holds. But if the others are blocked, that work may be what they are blocked on.
 
 use crate::sys::os::cpu_time;
+use crate::sys::sync;
 use std::time::Duration;
 
 /// An arena has stalled if work has waited this long, in nanoseconds, and no seat has changed hands.
@@ -23,11 +24,13 @@ pub(super) fn wait_unless_blocked(wait: impl Fn(Duration) -> bool) -> bool {
         return true;
     }
     for _ in 0..MOST_STALLS {
-        let before = cpu_time();
+        let (start, before) = (sync::now(), cpu_time());
         if wait(Duration::from_nanos(STALL)) {
             return true;
         }
-        if cpu_time().saturating_sub(before) < IDLE {
+        // A waiter that wakes late has been stopped or starved, and the others with it.
+        let is_on_time = sync::now() - start < STALL + IDLE;
+        if is_on_time && cpu_time().saturating_sub(before) < IDLE {
             break;
         }
     }

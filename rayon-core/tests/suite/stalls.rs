@@ -126,20 +126,34 @@ fn a_first_broadcast_does_not_stop_a_worker_whose_seat_a_guest_has() {
     });
 }
 
-/// A thief that computes for a long time is no reason to start work that needs the waiter's lock.
-#[test]
-fn a_mutex_may_be_held_across_a_long_computation() {
+/// A thief that computes is no reason to start work that needs the waiter's lock.
+fn hold_a_mutex_across(compute: impl Fn() + Sync) {
     on_pools(2, |pool| {
         let mutex = Mutex::new(0);
         pool.scope(|scope| {
             let mut value = mutex.lock().unwrap();
-            beside_a_waiter(|| {
-                scope.spawn(|_| *mutex.lock().unwrap() *= 2);
-                let start = Instant::now();
-                while start.elapsed() < Duration::from_millis(800) {}
-            });
+            beside_a_waiter(|| (scope.spawn(|_| *mutex.lock().unwrap() *= 2), compute()).1);
             *value += 1;
         });
         assert_eq!(mutex.into_inner().unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_mutex_may_be_held_across_a_long_computation() {
+    hold_a_mutex_across(|| {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_millis(800) {}
+    });
+}
+
+/// As by a debugger, or a shell's job control.
+#[cfg(unix)]
+#[test]
+fn a_mutex_may_be_held_while_the_process_is_stopped() {
+    hold_a_mutex_across(|| {
+        let script = "sleep 0.1; kill -STOP $PPID; sleep 0.7; kill -CONT $PPID";
+        let mut shell = std::process::Command::new("sh").args(["-c", script]).spawn().unwrap();
+        while shell.try_wait().unwrap().is_none() {}
     });
 }
