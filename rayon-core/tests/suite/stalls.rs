@@ -117,7 +117,9 @@ fn a_first_broadcast_does_not_stop_a_worker_whose_seat_a_guest_has() {
             wait_for_guest();
         });
         pool.spawn(|| {
-            (start(), wait_for_broadcast(), rayon::join(|| (), || ()));
+            start();
+            wait_for_broadcast();
+            rayon::join(|| (), || ());
             produce();
         });
         wait_for_job();
