@@ -244,6 +244,18 @@ fn a_scope_waits_for_the_task_that_its_broadcast_spawns() {
     });
 }
 
+/// Fails if a runner that leaves a task behind sends for no other, or `push` relies on a runner that
+/// has started.
+#[test]
+fn a_task_from_outside_does_not_wait_for_the_one_before() {
+    model::<Patched, _>(1, 1, || {
+        let (arena, both) = (new_arena::<Patched>(2, true), Meeting::of(2));
+        arena.in_place_scope::<Patched, _>(Order::Lifo, |scope| {
+            (0..2).for_each(|_| scope.spawn(|_| both.attend()));
+        });
+    });
+}
+
 /// Fails if a guest does not look for jobs after it has freed its seat.
 #[test]
 fn without_threads_a_job_is_run_by_its_spawner_or_by_the_holder_of_the_seat() {

@@ -13,6 +13,7 @@
 //! | `entry` | the ways into it |
 //! | `current` | which arena the caller is in |
 //! | `join`, `scope`, `broadcast` | rayon's forms of these |
+//! | `backlog` | the tasks of a scope that come from outside its work |
 //! | `latch` | waiting for jobs that borrow |
 //! | `queue` | the order in which jobs are taken |
 //! | `crew` | one generation of threads, and which of them is called for what |
@@ -21,6 +22,7 @@
 //! | `lender` | lending those threads to the scheduler |
 //! | `directory` | every crew, for a termination |
 
+mod backlog;
 mod broadcast;
 mod config;
 mod crew;

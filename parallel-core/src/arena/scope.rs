@@ -1,13 +1,13 @@
 //! rayon's scopes: every task runs whatever panics, and any thread may spawn.
 //!
 //! A task that is spawned from within the scope's own work is a task of the scheduler's scope. Any
-//! other goes to the *backlog*, from which the scope's owner takes it, or a job that stands for it.
+//! other goes to the *backlog*, from which the scope's owner takes it, or a job.
 
+use super::backlog::Backlog;
 use super::current::with_current;
 use super::handle::Arena;
-use super::latch::Latch;
 use super::pool::Pool;
-use super::queue::{Job, Order};
+use super::queue::Order;
 use crate::backend::Backend;
 use crate::sched::{self, Deferred, with_tenancy};
 use crate::sys::sync::Mutex;
@@ -53,21 +53,6 @@ impl<T> Borrowed<T> {
         // SAFETY: only a scope and its tasks have one, to the scope or to what encloses it, and
         // `run` waits for every task. A task is counted out only after its closure has returned.
         unsafe { &*self.0 }
-    }
-}
-
-struct Backlog {
-    tasks: Mutex<VecDeque<Job>>,
-    /// Counts those tasks, and the scope's broadcasts.
-    latch: Arc<Latch>,
-}
-
-impl Backlog {
-    fn run_one(&self, order: Order) -> bool {
-        let mut tasks = lock(&self.tasks);
-        let task = if order == Order::Lifo { tasks.pop_back() } else { tasks.pop_front() };
-        drop(tasks);
-        task.map(Job::complete).is_some()
     }
 }
 
@@ -174,7 +159,7 @@ impl<'scope> Scope<'scope> {
         // could match. What the task borrows outlives `run`, which that scope is in.
         unsafe {
             sched::Scope::with_enclosing(id, |tasks| match tasks {
-                None => self.defer(Box::new(task)),
+                None => self.defer(task),
                 Some(tasks) if self.lines.is_empty() => {
                     tasks.spawn(move |_| this.get().catch(task))
                 }
@@ -206,23 +191,14 @@ impl<'scope> Scope<'scope> {
     }
 
     fn backlog(&self) -> &Arc<Backlog> {
-        self.backlog
-            .get_or_init(|| Arc::new(Backlog { tasks: Mutex::default(), latch: Latch::new() }))
+        self.backlog.get_or_init(Backlog::new)
     }
 
-    fn defer(&self, task: Task<'scope>) {
+    fn defer(&self, task: impl FnOnce(&Self) + Send + 'scope) {
         let (this, backlog, pool) = (Borrowed(self), self.backlog(), self.pool.get());
         // SAFETY: `finish` waits for the latch.
         let task = unsafe { backlog.latch.job(Box::new(move || this.get().catch(task))) };
-        lock(&backlog.tasks).push_back(task);
-        backlog.latch.waiter.wake();
-        if !(self.is_alone && pool.has_caller()) {
-            let backlog = Arc::clone(backlog);
-            let stand_in =
-                Job { run: Box::new(move || _ = backlog.run_one(Order::Fifo)), done: None };
-            // If this failed, the scope could never end.
-            unwind::or_abort(|| pool.spawn(Order::Fifo, stand_in));
-        }
+        backlog.push(task, (!(self.is_alone && pool.has_caller())).then_some(pool));
     }
 
     /// Runs users' code, and keeps the first panic.
@@ -267,7 +243,7 @@ impl<'scope> Scope<'scope> {
 
 impl Deferred for Scope<'_> {
     fn is_pending(&self) -> bool {
-        self.backlog.get().is_some_and(|backlog| !lock(&backlog.tasks).is_empty())
+        self.backlog.get().is_some_and(|backlog| backlog.has_tasks())
     }
 
     fn run(&self) {

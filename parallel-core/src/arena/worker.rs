@@ -174,7 +174,7 @@ fn serve(crew: &Arc<Crew>, index: usize) {
                 pool.work(crew.threads(), is_bound, Some(seat), || {
                     (job.run)();
                     if job.done.is_none() {
-                        run_spawned(crew, is_bound);
+                        take_turn(|| run_next(crew, index, is_bound));
                     }
                 });
                 done = job.done;
@@ -194,26 +194,30 @@ fn serve(crew: &Arc<Crew>, index: usize) {
     }
 }
 
-/// After a job, runs those that it has spawned in the same seat. Passing the seat on after each would
-/// cost more than a short job, so others wait for it for up to `TURN` and one job.
-fn run_spawned(crew: &Arc<Crew>, is_bound: bool) {
+/// Calls `run_one` until that finds nothing to run, or the thread has had its turn in the seat.
+/// Passing a seat on costs more than a short job, so others wait for up to `TURN` and one job.
+pub(super) fn take_turn(mut run_one: impl FnMut() -> bool) {
     /// In nanoseconds.
     const TURN: u64 = 1_000_000;
-    let mut start = None;
-    while let Some(seat) = sched::with_tenancy(|tenancy| tenancy?.seat()) {
-        let mut state = crew.lock();
-        let Some(job) = (state.is_bound == is_bound).then(|| state.queue.pop_local(seat)).flatten()
-        else {
-            return;
-        };
-        // It takes the place of the last among the unfinished.
-        crew.unlock(state);
-        let start = *start.get_or_insert_with(sync::now);
-        job.complete();
-        if sync::now() - start > TURN {
-            return;
-        }
-    }
+    let start = sync::now();
+    while run_one() && sync::now() - start <= TURN {}
+}
+
+/// After a job, runs the next in the same seat. False if there is none, or mail comes first.
+fn run_next(crew: &Arc<Crew>, index: usize, is_bound: bool) -> bool {
+    let Some(seat) = sched::with_tenancy(|tenancy| tenancy?.seat()) else { return false };
+    let mut state = crew.lock();
+    let job = match state.members[index].mail.is_empty() {
+        _ if state.is_bound != is_bound => None,
+        true => state.queue.pop(seat),
+        false => state.queue.pop_local(seat),
+    };
+    let Some(job) = job else { return false };
+    // It takes the place of the last among the unfinished.
+    state.stuck_since = None;
+    crew.unlock(state);
+    job.complete();
+    true
 }
 
 /// Takes the worker's next piece of work. A job uses up the seat that it has `got`, if that will do.
