@@ -127,12 +127,17 @@ unsafe impl Send for ParkedOn {}
 /// Gets the attention of one thread, wherever it spins or is parked. It guards no data.
 pub(crate) struct Unparker {
     is_set: CachePadded<AtomicBool>,
+    /// Where the thread parks when it has no work. Unlike `parked`, this wakes it with no lock held,
+    /// on which it would block at once if it took its waker's processor.
+    idle: Sleepers,
+    /// Where it is parked in the middle of work.
     parked: Mutex<Option<ParkedOn>>,
 }
 
 impl Unparker {
     pub(crate) fn new() -> Self {
-        Self { is_set: CachePadded::new(AtomicBool::new(false)), parked: Mutex::new(None) }
+        let is_set = CachePadded::new(AtomicBool::new(false));
+        Self { is_set, idle: Sleepers::new(), parked: Mutex::new(None) }
     }
 
     #[inline]
@@ -147,15 +152,17 @@ impl Unparker {
 
     pub(crate) fn unpark(&self) {
         self.is_set.store(true, Relaxed);
+        if self.idle.wake(1) {
+            return;
+        }
         // SAFETY: the parked thread must take the lock before its sleepers can go.
         lock(&self.parked).as_ref().map(|parked| unsafe { &*parked.0 }.wake(u32::MAX));
     }
 
     /// Parks until it is set.
     pub(crate) fn park(&self) {
-        let sleepers = Sleepers::new();
-        sleepers.register(ptr::null());
-        Parking(&sleepers).park(self, None);
+        self.idle.register(ptr::null());
+        self.idle.leave(!self.is_set());
     }
 }
 
