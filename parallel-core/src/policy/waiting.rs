@@ -6,7 +6,10 @@ use super::tuning::*;
 /// How long a helper spins, given what is `left` of its budget and how long it has just `worked`.
 #[inline]
 pub(crate) fn spin_budget(left: u64, worked: u64) -> u64 {
-    hint(left.max(LEAST_SPIN).saturating_add(worked.saturating_mul(8)).min(MOST_SPIN))
+    // Each of rayon's calls is a join, which must wake a helper however short it is. That makes
+    // a call of 0.7 µs take 4, so the helper spins for as long as sleeping would cost.
+    let least = if cfg!(feature = "drop-in") { WORTH_WAKING } else { LEAST_SPIN };
+    hint(left.max(least).saturating_add(worked.saturating_mul(8)).min(MOST_SPIN))
 }
 
 /// How long a thread spins for another to finish. With threads to spare, it would take the
