@@ -52,16 +52,16 @@ fn a_termination_joins_the_threads_that_an_executors_task_starts_in_pools() {
 }
 
 #[test]
-fn a_worker_that_helps_a_capped_loop_has_no_index_beyond_the_cap() {
+fn a_worker_that_helps_a_capped_join_has_no_index_beyond_the_cap() {
     take_turn(8, || {
         rayon::broadcast(|_| ());
         for _ in 0..20 {
             let both = Barrier::new(2);
-            let check = |_| {
+            let check = || {
                 both.wait();
                 assert_eq!(rayon::current_thread_index(), None);
             };
-            parallel::with_threads(2, || parallel::for_each(0..2, check));
+            parallel::with_threads(2, || parallel::join(check, check));
         }
     });
 }
@@ -72,7 +72,7 @@ fn a_hot_helper_makes_way_for_the_work_of_a_pool_that_has_broadcast() {
         rayon::broadcast(|_| ());
         let both = Barrier::new(2);
         parallel::hot(|| {
-            parallel::for_each(0..2, |_| _ = both.wait());
+            parallel::join(|| both.wait(), || both.wait());
             rayon::scope(|scope| (scope.spawn(|_| _ = both.wait()), both.wait()));
         });
     });
