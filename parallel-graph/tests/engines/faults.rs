@@ -310,3 +310,28 @@ fn ort_folds_no_shape_that_it_has_inferred_wrongly() {
     let outputs = model.run(Request::new().input("x", shaped(&[1, 1, 3], &[1.0; 3]))).unwrap();
     assert_eq!(floats(&outputs, "y"), [1.0, 1.0, 6.0]);
 }
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn ort_survives_a_window_larger_than_the_image() {
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["1", "16", "2", "5"]);
+    let graph = graph.node("AveragePool", &["x"], &["y"]);
+    let graph = graph.attribute("kernel_shape", Attribute::Ints(vec![4, 3]));
+    let model = model(graph.attribute("strides", Attribute::Ints(vec![2, 3])), "ort");
+    let x = Tensor::zeros(DType::F32, &[1, 16, 2, 5]).unwrap();
+    assert_eq!(model.run(Request::new().input("x", x)).unwrap()["y"].shape(), [1, 16, 0, 1]);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn ort_refuses_no_model_for_a_shape_that_it_has_inferred_wrongly() {
+    // It counts a third window, which would start in the padding.
+    let list = |values: &[i64]| Attribute::Ints(values.into());
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["1", "1", "4"]);
+    let graph = graph.node("MaxPool", &["x"], &["p"]).attribute("ceil_mode", Attribute::Int(1));
+    let graph = graph.attribute("kernel_shape", list(&[2])).attribute("strides", list(&[2]));
+    let graph = graph.attribute("pads", list(&[0, 1])).constant("c", &vector(&[10.0, 20.0]));
+    let model = model(graph.node("Add", &["p", "c"], &["y"]), "ort");
+    let request = Request::new().input("x", shaped(&[1, 1, 4], &[1.0, 2.0, 3.0, 4.0]));
+    assert_eq!(floats(&model.run(request).unwrap(), "y"), [12.0, 24.0]);
+}

@@ -41,6 +41,8 @@ pub(super) fn disabled_optimisers(subgraph: &Subgraph) -> Vec<&'static str> {
             "QDQPropagationTransformer",
             has(|n| n.op() == "DequantizeLinear" && n.input(2).is_none()),
         ),
+        // Its pooling divides by zero if no window fits.
+        ("NchwcTransformer", has(may_pool_to_nothing)),
         // It crashes on some transposes of the batch axis, and its product with a vector is wrong.
         (
             "MatmulTransposeFusion",
@@ -48,6 +50,13 @@ pub(super) fn disabled_optimisers(subgraph: &Subgraph) -> Vec<&'static str> {
         ),
     ];
     passes.into_iter().filter_map(|(name, harms)| harms.then_some(name)).collect()
+}
+
+/// The shape rules give no shape where a window is larger than the image.
+fn may_pool_to_nothing(node: &Node) -> bool {
+    matches!(node.standard_op(), "AveragePool" | "MaxPool")
+        && node.input_shape(0).is_some()
+        && node.writes().any(|y| y.fact.shape().is_none())
 }
 
 fn transposes_the_batch(node: &Node) -> bool {

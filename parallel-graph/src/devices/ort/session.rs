@@ -142,8 +142,16 @@ impl Settings {
         };
         let constants =
             subgraph.constants.iter().filter_map(|value| value.constant().map(Tensor::size));
+        let session = match self.open(&model.encode_to_vec(), packed.as_deref()) {
+            // For some ops it infers another shape than its kernel gives, and refuses what follows.
+            Err(cause) if cause.to_string().contains("ShapeInferenceError") => {
+                withhold_lengths(&mut model);
+                self.open(&model.encode_to_vec(), packed.as_deref()).or(Err(cause))
+            }
+            session => session,
+        };
         Ok(Session {
-            session: self.open(&model.encode_to_vec(), packed.as_deref())?,
+            session: session?,
             weights,
             _packed: packed,
             inputs: names(&subgraph.inputs)?,
@@ -181,12 +189,17 @@ fn to_proto(subgraph: &Subgraph) -> Result<proto::Model, BoxError> {
     respell(graph, subgraph)?;
     // A branch chosen in the run may be valid only for other shapes, so there too they are withheld.
     if misjudges_shapes(subgraph) || graph.node.iter().any(|node| node.bodies().next().is_some()) {
-        let types = graph.input.iter_mut().flat_map(|input| &mut input.ty);
-        for shape in types.flat_map(|ty| &mut ty.tensor).flat_map(|tensor| &mut tensor.shape) {
-            shape.dim.fill(proto::Dim::default());
-        }
+        withhold_lengths(&mut model);
     }
     Ok(model)
+}
+
+/// Leaves the inputs only their ranks.
+fn withhold_lengths(model: &mut proto::Model) {
+    let types = model.graph.iter_mut().flat_map(|graph| &mut graph.input).flat_map(|x| &mut x.ty);
+    for shape in types.flat_map(|ty| &mut ty.tensor).flat_map(|tensor| &mut tensor.shape) {
+        shape.dim.fill(proto::Dim::default());
+    }
 }
 
 /// Where a weight is in a file that has been checked. A session reads from one `folder` only.
