@@ -1,12 +1,12 @@
-//! The forms of `Resize` in which the engines depart from the standard, so that all decline them.
+//! The forms of `Resize` in which the engines depart from the standard.
 
 use super::allowlist::ensure;
 use crate::{Element, Node};
 
+/// What every engine has to decline.
 pub(super) fn check(node: &Node) -> Result<(), String> {
     let Some(x) = node.input_shape(0) else { return Ok(()) };
-    let axis = |i: usize| node.ints("axes").map_or(Some(i as i64), |axes| axes.get(i).copied());
-    let len = |i| x.get(axis(i)?.checked_rem_euclid(x.len() as i64)? as usize).copied();
+    let len = |i| axis_len(node, i);
     let (roi, scales) = (operand::<f32>(node, 1), operand::<f32>(node, 2));
     let scaled = |i: usize| Some(len(i)? as f32 * scales.get(i)?);
 
@@ -35,6 +35,35 @@ pub(super) fn depends_on_shapes(node: &Node) -> bool {
     let scales = operand::<f32>(node, 2);
     let may_shrink = scales.is_empty() || scales.iter().any(|&scale| scale < 1.0);
     aligns_corners_by_scales(node) && may_shrink || crops(node) || filters_by_scales(node)
+}
+
+/// Whether a nearest element depends on taking a scale such as 0.6 as it is, as the standard does,
+/// or as the ratio of the lengths, as tract does.
+#[cfg(feature = "tract")]
+pub(super) fn has_inexact_tie(node: &Node) -> bool {
+    let offset = match node.string("coordinate_transformation_mode") {
+        _ if node.string("mode").is_some_and(|mode| mode != "nearest") => return false,
+        Some("align_corners") => return false,
+        Some("asymmetric") => 0.0,
+        _ => 0.5,
+    };
+    operand::<f32>(node, 2).iter().enumerate().any(|(i, &scale)| {
+        let len = axis_len(node, i).unwrap_or(0) as f32;
+        let resized = (len * scale).floor();
+        let is_inexact_tie = |position: f32| {
+            let exact = f64::from(position) * f64::from(len) / f64::from(resized);
+            (2.0 * exact).fract() == 0.0 && position / scale != exact as f32
+        };
+        let mut positions = (0..resized as u32).map(|index| index as f32 + offset);
+        scale == resized / len && positions.any(is_inexact_tie)
+    })
+}
+
+/// The length of the axis that an entry of the scales or sizes is for.
+fn axis_len(node: &Node, entry: usize) -> Option<usize> {
+    let x = node.input_shape(0)?;
+    let axis = node.ints("axes").map_or(Some(entry as i64), |axes| axes.get(entry).copied())?;
+    x.get(axis.checked_rem_euclid(x.len() as i64)? as usize).copied()
 }
 
 /// Empty unless it is a constant of this type.

@@ -294,7 +294,10 @@ pub(super) fn check_shapes(node: &Node) -> Result<(), String> {
     let is_empty = |value: &crate::Value| value.fact.shape().is_some_and(|s| s.contains(&0));
     let x = node.input_shape(0);
     match node.standard_op() {
-        "Resize" => resize::check(node),
+        "Resize" => {
+            untested(resize::has_inexact_tie(node), "a tie at an inexact scale")?;
+            resize::check(node)
+        }
         "AveragePool" | "MaxPool" | "Conv" | "ConvInteger" | "QLinearConv" => {
             let mut axes = window_axes(node).unwrap_or_default().into_iter();
             if pads_to_same(node) {
