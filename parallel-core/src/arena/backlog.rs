@@ -5,9 +5,9 @@
 
 use super::latch::Latch;
 use super::pool::Pool;
-use super::queue::{Job, Order};
+use super::queue::{Job, Order, Origin};
 use super::worker::take_turn;
-use crate::sched::with_tenancy;
+use crate::sched::{Tenancy, with_tenancy};
 use crate::sys::sync::{Mutex, MutexGuard};
 use crate::sys::unwind::{self, lock};
 use std::collections::VecDeque;
@@ -40,22 +40,25 @@ impl Backlog {
         let mut state = lock(&self.state);
         state.tasks.push_back(task);
         let is_only = state.tasks.len() == 1;
-        self.unlock(state, pool);
+        match pool {
+            Some(pool) => self.unlock(state, |runner| pool.spawn(Order::Fifo, runner)),
+            None => drop(state),
+        }
         // An owner that takes tasks only sleeps while there are none.
         if is_only {
             self.latch.waiter.wake();
         }
     }
 
-    /// Queues a runner in `pool`, if tasks wait and none is on the way.
-    fn unlock(self: &Arc<Self>, mut state: MutexGuard<'_, State>, pool: Option<&Arc<Pool>>) {
-        if let Some(pool) = pool.filter(|_| !state.has_runner && !state.tasks.is_empty()) {
+    /// Has `queue` take a runner, if tasks wait and none is on the way.
+    fn unlock(self: &Arc<Self>, mut state: MutexGuard<'_, State>, queue: impl FnOnce(Job)) {
+        if !state.has_runner && !state.tasks.is_empty() {
             state.has_runner = true;
             drop(state);
             let this = Arc::clone(self);
             let runner = Job { run: Box::new(move || this.run_some()), done: None };
             // If this failed, the scope could never end.
-            unwind::or_abort(|| pool.spawn(Order::Fifo, runner));
+            unwind::or_abort(|| queue(runner));
         }
     }
 
@@ -66,9 +69,11 @@ impl Backlog {
             take_turn(|| {
                 let mut state = lock(&self.state);
                 state.has_runner &= !std::mem::take(&mut is_first);
-                let task = state.tasks.pop_front();
-                self.unlock(state, Some(tenancy.pool()));
-                task.map(Job::complete).is_some() && !tenancy.is_stale()
+                let may_go_on = !state.tasks.is_empty() && !owes_broadcast(tenancy);
+                let task = may_go_on.then(|| state.tasks.pop_front()).flatten();
+                // Behind the jobs from outside, which an endless backlog would otherwise starve.
+                self.unlock(state, |runner| tenancy.pool().submit(Origin::Outside, runner));
+                task.map(Job::complete).is_some()
             });
         });
     }
@@ -79,4 +84,13 @@ impl Backlog {
         let task = pop(&mut lock(&self.state).tasks);
         task.map(Job::complete).is_some()
     }
+}
+
+/// Whether the caller may have missed a broadcast, which a task spawned after it must not overtake.
+fn owes_broadcast(tenancy: &Tenancy<'_>) -> bool {
+    let has_mail = |seat: usize| {
+        let crew = tenancy.pool().callers_crew().unwrap_or_else(|| tenancy.pool().crew());
+        crew.lock().members.get(seat).is_some_and(|member| !member.mail.is_empty())
+    };
+    tenancy.is_stale() || tenancy.seating.until.is_none() && tenancy.seat().is_some_and(has_mail)
 }

@@ -16,14 +16,12 @@ use crate::sys::unwind::lock_politely;
 use crate::threads::Spawner;
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Status {
     Unstarted,
-    /// A worker beyond the arena's size, which is only started after a stall.
-    Spare,
     Asleep,
     Spinning,
     /// It is about to look at the state.
@@ -42,10 +40,12 @@ pub(super) struct Member {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// The workers, and as many spares.
+    /// The workers, and after them the *spares*: threads that were added when all the others waited.
     pub(super) members: Vec<Member>,
+    /// How many members are not spares.
+    threads: usize,
     /// How many members have each status.
-    counts: [usize; 7],
+    counts: [usize; 6],
     pub(super) queue: Queue,
     pub(super) helpers: VecDeque<Helper>,
     /// Jobs that are running or in the mail.
@@ -69,6 +69,11 @@ impl State {
         self.counts[status as usize]
     }
 
+    fn add_member(&mut self, status: Status) {
+        self.members.push(Member { status, mail: VecDeque::new() });
+        self.counts[status as usize] += 1;
+    }
+
     pub(super) fn set(&mut self, index: usize, status: Status) {
         let old = std::mem::replace(&mut self.members[index].status, status);
         self.counts[old as usize] -= 1;
@@ -77,7 +82,7 @@ impl State {
 
     /// A worker with this status. Worker 0 comes late, as a guest is usually in its seat.
     fn find(&self, status: Status) -> Option<usize> {
-        let (threads, all) = (self.members.len() / 2, self.members.len());
+        let (threads, all) = (self.threads, self.members.len());
         let order = (1..threads).chain([0]).chain(threads..all);
         let mut order = order.take_while(|_| self.count(status) > 0);
         order.find(|&index| self.members[index].status == status)
@@ -89,7 +94,25 @@ impl State {
     }
 
     pub(super) fn has_threads(&self) -> bool {
-        self.count(Status::Unstarted) < self.members.len() / 2
+        self.count(Status::Unstarted) < self.threads
+    }
+}
+
+/// An unparker for each member. The list grows while threads refer to it.
+struct Unparkers {
+    first: Box<[Unparker]>,
+    more: OnceLock<Box<Self>>,
+}
+
+impl Unparkers {
+    fn new(count: usize) -> Self {
+        Self { first: (0..count).map(|_| Unparker::new()).collect(), more: OnceLock::new() }
+    }
+
+    fn get(&self, index: usize) -> &Unparker {
+        let count = self.first.len();
+        let more = || self.more.get_or_init(|| Box::new(Self::new(2 * count)));
+        self.first.get(index).unwrap_or_else(|| more().get(index - count))
     }
 }
 
@@ -101,7 +124,7 @@ pub(super) struct Crew {
     pub(super) forks: u32,
     /// Its arena had a config when it was made. The global one may lend threads before that.
     pub(super) is_configured: bool,
-    pub(super) unparkers: Box<[Unparker]>,
+    unparkers: Unparkers,
     /// Helpers should come back: jobs wait, and no worker is free.
     pub(super) recalls: AtomicBool,
     /// Helpers wait, and no worker is free. It is only a hint, which idle helpers poll.
@@ -117,11 +140,8 @@ impl Crew {
         threads: usize,
         spawner: Option<Spawner>,
     ) -> Arc<Self> {
-        let member = |_| Member { status: Status::Spare, mail: VecDeque::new() };
-        let mut state =
-            State { members: (0..2 * threads).map(member).collect(), ..State::default() };
-        state.counts[Status::Spare as usize] = 2 * threads;
-        (0..threads).for_each(|index| state.set(index, Status::Unstarted));
+        let mut state = State { threads, ..State::default() };
+        (0..threads).for_each(|_| state.add_member(Status::Unstarted));
         if pool.as_ref().is_some_and(|pool| pool.has_adopted_thread()) {
             state.set(0, Status::Busy);
         }
@@ -130,7 +150,7 @@ impl Crew {
             pool,
             spawner,
             forks: fork::count(),
-            unparkers: (0..2 * threads).map(|_| Unparker::new()).collect(),
+            unparkers: Unparkers::new(threads),
             recalls: AtomicBool::new(false),
             has_waiting_helpers: false.into(),
             state: Mutex::new(state),
@@ -138,7 +158,11 @@ impl Crew {
     }
 
     pub(super) fn threads(&self) -> usize {
-        self.unparkers.len() / 2
+        self.unparkers.first.len()
+    }
+
+    pub(super) fn unparker(&self, index: usize) -> &Unparker {
+        self.unparkers.get(index)
     }
 
     pub(super) fn lock(&self) -> Locked<'_> {
@@ -190,9 +214,12 @@ impl Crew {
 
     /// Starts a spare, for jobs that could have a waiter's seat but have no thread.
     pub(super) fn reinforce(self: &Arc<Self>, state: &mut State) {
-        let spare = state.find(Status::Spare).filter(|_| state.count(Status::Seeking) == 0);
+        let index = state.members.len();
         // If it cannot be started, the next stall tries again.
-        let _ = spare.map(|index| self.start(state, index, Status::Called));
+        if state.count(Status::Seeking) == 0 && Worker::launch(self, index).is_ok() {
+            state.add_member(Status::Called);
+            state.starting += 1;
+        }
     }
 
     /// Queues a job. False if the crew has no thread to run it.
@@ -208,7 +235,7 @@ impl Crew {
         state.members.iter_mut().zip(jobs).for_each(|(member, job)| member.mail.push_back(job));
         let has_seekers = state.count(Status::Seeking) > 0;
         self.unlock(state);
-        self.unparkers[..self.threads()].iter().for_each(Unparker::unpark);
+        self.unparkers.first.iter().for_each(Unparker::unpark);
         if let Some(pool) = self.pool.as_ref().filter(|_| has_seekers) {
             pool.seats.interrupt();
         }
@@ -226,7 +253,7 @@ impl Crew {
             if !state.members[0].mail.is_empty() {
                 let _ = self.start(&mut state, 0, Status::Busy);
             }
-            self.unparkers[0].unpark();
+            self.unparker(0).unpark();
         }
         self.unlock(state);
     }
@@ -236,7 +263,7 @@ impl Crew {
         let mut called = Vec::new();
         let ends = state.is_closed && state.starting + state.unfinished + state.queue.len() == 0;
         if ends && !std::mem::replace(&mut state.is_finished, true) {
-            called.extend(0..self.unparkers.len());
+            called.extend(0..state.members.len());
         }
         let is_short = !state.is_finished && !self.staff(&mut state, &mut called);
         let is_stuck = is_short && state.unclaimed_jobs() > state.count(Status::Called);
@@ -249,7 +276,7 @@ impl Crew {
         self.has_waiting_helpers.store(is_short && !state.helpers.is_empty(), Relaxed);
         let has_threads = state.has_threads();
         drop(state);
-        called.into_iter().for_each(|index| self.unparkers[index].unpark());
+        called.into_iter().for_each(|index| self.unparker(index).unpark());
         has_threads
     }
 

@@ -150,10 +150,10 @@ enum Step {
 }
 
 fn serve(crew: &Arc<Crew>, index: usize) {
-    let unparker = &crew.unparkers[index];
     let seats = crew.pool.as_ref().map(|pool| &pool.seats);
     let (mut seat, mut done, mut may_spin): (_, Option<Arc<Latch>>, _) = (None, None, true);
     let mut state = crew.lock();
+    let unparker = crew.unparker(index);
     state.starting -= 1;
     loop {
         unparker.reset();
@@ -171,12 +171,12 @@ fn serve(crew: &Arc<Crew>, index: usize) {
         may_spin = is_job;
         match (step, &crew.pool) {
             (Step::Job(job, seat, is_bound), Some(pool)) => {
-                pool.work(crew.threads(), is_bound, Some(seat), || {
-                    (job.run)();
-                    if job.done.is_none() {
-                        take_turn(|| run_next(crew, index, is_bound));
-                    }
-                });
+                let (mut first, is_awaited) = (Some(job.run), job.done.is_some());
+                let run_one = || match first.take() {
+                    Some(run) => (run(), !is_awaited).1,
+                    None => run_next(crew, index, is_bound),
+                };
+                pool.work(crew.threads(), is_bound, Some(seat), || take_turn(run_one));
                 done = job.done;
             }
             (Step::Seek(want, rank), Some(pool)) => {
@@ -199,8 +199,10 @@ fn serve(crew: &Arc<Crew>, index: usize) {
 pub(super) fn take_turn(mut run_one: impl FnMut() -> bool) {
     /// In nanoseconds.
     const TURN: u64 = 1_000_000;
-    let start = sync::now();
-    while run_one() && sync::now() - start <= TURN {}
+    sched::with_tenancy(|tenancy| {
+        let (tenancy, start) = (tenancy.expect("a job has a seat"), sync::now());
+        while tenancy.keeping_pin(&mut run_one) && sync::now() - start <= TURN {}
+    });
 }
 
 /// After a job, runs the next in the same seat. False if there is none, or mail comes first.
@@ -311,7 +313,7 @@ impl Member {
         const RETRY: Duration = Duration::from_millis(1);
         let has_visit = has_left && state.queue.has_visit();
         if state.members[self.index].mail.is_empty() && !has_visit {
-            let left = until_stall(state);
+            let left = until_stalls(state, 1);
             if left != Some(Duration::ZERO) {
                 return Err(left);
             }
@@ -334,12 +336,26 @@ impl Member {
     }
 }
 
-/// If jobs wait and no worker is free, how long until that is a stall.
-fn until_stall(state: &mut State) -> Option<Duration> {
+/// If jobs wait and no worker is free, how long until that has lasted for so many `stalls`.
+fn until_stalls(state: &mut State, stalls: usize) -> Option<Duration> {
     (state.unclaimed_jobs() > state.count(Status::Called)).then(|| {
         let now = sync::now();
         let waited = now.saturating_sub(*state.stuck_since.get_or_insert(now));
-        Duration::from_nanos(if sync::TINY { 0 } else { STALL.saturating_sub(waited) })
+        let due = if sync::TINY { 0 } else { stalls as u64 * STALL };
+        Duration::from_nanos(due.saturating_sub(waited))
+    })
+}
+
+/// For a waiter in a crew that is not bound: starts a spare if jobs are stuck, so that nothing runs
+/// on top of the waiter's locks. Returns when to look again.
+fn reinforce_if_stuck(crew: &Arc<Crew>, state: &mut State, has_left: bool) -> Option<Duration> {
+    // A call from another arena may be the very thing that this thread waits for. For other jobs, each
+    // spare beyond the crew's size takes longer, or a queue of slow jobs would get a thread each.
+    let surplus = state.members.len().saturating_sub(2 * crew.threads() - 1);
+    let stalls = if has_left && state.queue.has_visit() { 0 } else { 1 + surplus };
+    until_stalls(state, stalls).map(|left| match left {
+        Duration::ZERO => (crew.reinforce(state), Duration::from_nanos(STALL)).1,
+        left => left,
     })
 }
 
@@ -350,7 +366,7 @@ impl Duties for Member {
 
     fn is_called(&self) -> bool {
         let is_called =
-            |crew: &Crew| crew.recalls.load(Relaxed) || crew.unparkers[self.index].is_set();
+            |crew: &Crew| crew.recalls.load(Relaxed) || crew.unparker(self.index).is_set();
         self.crew.as_deref().is_none_or(is_called)
     }
 
@@ -360,10 +376,10 @@ impl Duties for Member {
 
     fn wait(&self, parking: Parking<'_>) {
         if self.pool.forks != fork::count() {
-            return parking.park(&sched::Unparker::new(), None);
+            return parking.park(&sched::Unparker::new(), None, ());
         }
         let (crew, has_left) = (self.crew(), parking.has_left(&self.pool.seats));
-        let (unparker, mut state) = (&crew.unparkers[self.index], crew.lock());
+        let (unparker, mut state) = (crew.unparker(self.index), crew.lock());
         // An adopted thread must not sleep through the change to the next crew.
         if self.crew.is_none() && state.is_closed {
             return parking.cancel();
@@ -372,11 +388,7 @@ impl Duties for Member {
         let urgent = match state.is_bound {
             true if self.is_spare() => Err(None),
             true => self.urgent_job(&mut state, has_left),
-            // Another thread can have the seat, and then nothing runs on top of this one's locks.
-            false => Err(until_stall(&mut state).map(|left| match left {
-                Duration::ZERO => (crew.reinforce(&mut state), Duration::from_nanos(STALL)).1,
-                left => left,
-            })),
+            false => Err(reinforce_if_stuck(&crew, &mut state, has_left)),
         };
         match urgent {
             Ok((job, seat)) => {
@@ -389,8 +401,7 @@ impl Duties for Member {
                 if timeout.is_none() || has_left {
                     state.listeners.push(self.index);
                 }
-                drop(state);
-                parking.park(unparker, timeout);
+                parking.park(unparker, timeout, state);
                 crew.lock().listeners.retain(|index| *index != self.index);
             }
         }

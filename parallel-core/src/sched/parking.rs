@@ -93,12 +93,16 @@ impl Parking<'_> {
         self.0.leave(false);
     }
 
-    /// Parks until it is woken, `unparker` is used, or `timeout` has passed.
-    pub(crate) fn park(self, unparker: &Unparker, timeout: Option<Duration>) {
-        *lock(&unparker.parked) = Some(ParkedOn(self.0));
+    /// Parks until it is woken, `unparker` is used, or `timeout` has passed. `guard` is dropped once
+    /// `unparker` can wake the thread, even if another thread resets it.
+    pub(crate) fn park<G>(self, unparker: &Unparker, timeout: Option<Duration>, guard: G) {
+        let sleepers = self.0;
+        *lock(&unparker.parked) = Some(ParkedOn(sleepers));
+        drop(guard);
         let is_blocked =
             if unparker.is_set() { (self.cancel(), false).1 } else { self.sleep(timeout) };
-        *lock(&unparker.parked) = None;
+        // An adopted thread shares its unparker with the worker that replaces it at a termination.
+        lock(&unparker.parked).take_if(|parked| ptr::eq(parked.0, sleepers));
         relieve_if(is_blocked);
     }
 

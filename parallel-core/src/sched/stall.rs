@@ -28,8 +28,9 @@ pub(super) fn wait_unless_blocked(wait: impl Fn(Duration) -> bool) -> bool {
         if wait(Duration::from_nanos(STALL)) {
             return true;
         }
-        // A waiter that wakes late has been stopped or starved, and the others with it.
-        let is_on_time = sync::now() - start < STALL + IDLE;
+        // A waiter that wakes late has been stopped or starved, and the others with it. The margin
+        // covers Windows's timer, which ticks every 16 ms.
+        let is_on_time = sync::now() - start < STALL + STALL / 8;
         if is_on_time && cpu_time().saturating_sub(before) < IDLE {
             break;
         }

@@ -213,6 +213,11 @@ impl<'a> Tenancy<'a> {
         })
     }
 
+    /// Runs `f`. If only `f` asks for the index, later code may have another.
+    pub(crate) fn keeping_pin<R>(&self, f: impl FnOnce() -> R) -> R {
+        scoped(&self.is_pinned, self.is_pinned.get(), f)
+    }
+
     /// Finds a seat for a thread that has had to go on without one.
     #[cold]
     fn sit_down(&self) -> usize {

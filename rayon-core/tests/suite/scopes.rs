@@ -1,7 +1,8 @@
 //! Scopes, and panics.
 
-use crate::common::{HAS_THREADS, pause, pool, pools};
+use crate::common::{HAS_THREADS, named_pool, pause, pool, pools};
 use rayon::prelude::*;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
@@ -95,4 +96,37 @@ fn a_fifo_scope_keeps_its_order_on_each_thread() {
             );
         }
     }
+}
+
+#[test]
+fn an_endless_stream_of_tasks_from_outside_starves_no_job() {
+    for pool in pools(1) {
+        let (sender, has_run) = mpsc::channel();
+        let waiting = &AtomicUsize::new(0);
+        pool.in_place_scope(|scope| {
+            let top_up = || {
+                for _ in waiting.load(Relaxed)..100 {
+                    waiting.fetch_add(1, Relaxed);
+                    scope.spawn(move |_| _ = (pause(), waiting.fetch_sub(1, Relaxed)));
+                }
+            };
+            top_up();
+            pool.spawn(move || sender.send(()).unwrap());
+            while has_run.try_recv().is_err() {
+                top_up();
+            }
+        });
+    }
+}
+
+#[test]
+fn a_task_from_outside_does_not_overtake_a_broadcast() {
+    thread_local!(static ROUND: Cell<u32> = const { Cell::new(0) });
+    named_pool(1).in_place_scope(|scope| {
+        for round in 1..300 {
+            scope.spawn_broadcast(move |_, _| ROUND.set(round));
+            scope.spawn(move |_| assert!(ROUND.get() >= round));
+            thread::yield_now();
+        }
+    });
 }

@@ -159,3 +159,26 @@ fn a_mutex_may_be_held_while_the_process_is_stopped() {
         while shell.try_wait().unwrap().is_none() {}
     });
 }
+
+#[test]
+fn two_pools_call_each_other_to_any_depth() {
+    fn bounce(this: &ThreadPool, other: &ThreadPool, depth: u32) -> u32 {
+        if depth == 0 { 0 } else { 1 + this.install(|| bounce(other, this, depth - 1)) }
+    }
+    on_pools(1, |first| assert_eq!(bounce(first, &pool(1), 40), 40));
+}
+
+#[test]
+fn a_job_runs_however_many_before_it_are_in_another_pool() {
+    on_pools(1, |outer| {
+        let (inner, all) = (pool(4), Barrier::new(4));
+        outer.in_place_scope(|scope| {
+            (0..3).for_each(|_| scope.spawn(|_| _ = inner.install(|| all.wait())));
+            scope.spawn(|_| _ = all.wait());
+            // The caller must not be the one to run them.
+            let (wait, send) = signal();
+            scope.spawn(|_| send());
+            wait();
+        });
+    });
+}
