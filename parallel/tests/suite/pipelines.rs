@@ -204,3 +204,19 @@ fn every_thread_helps_with_a_loop_inside_one_item() {
         }
     });
 }
+
+#[test]
+fn a_consumer_may_panic_when_it_is_dropped_after_an_error() {
+    struct Unflushed;
+    impl Drop for Unflushed {
+        fn drop(&mut self) {
+            throw("flush");
+        }
+    }
+    at_each_count(|_| {
+        let output = Unflushed;
+        let consume = move |_| (&output, Err(())).1;
+        let payload = catch(|| try_pipeline(0..9, Ok, consume)).unwrap_err();
+        assert_eq!(payload.downcast_ref(), Some(&"flush"));
+    });
+}

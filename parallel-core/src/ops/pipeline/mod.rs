@@ -272,9 +272,10 @@ where
         let time = sync::now().saturating_sub(start);
         let mut state = self.lock();
         state.timed(Stage::Consume, items, time);
-        match outcome {
-            Ok(()) => state.consumer = Some(consumer),
-            Err(error) => (state.error, state.stopped) = (Some(error), true),
+        // After an error too, since it must not be dropped under the lock.
+        state.consumer = Some(consumer);
+        if let Err(error) = outcome {
+            (state.error, state.stopped) = (Some(error), true);
         }
         state
     }
