@@ -1,7 +1,8 @@
-//! Vectors by value, `try_map`, arrays and pipelines, beside rayon.
+//! Vectors by value, `try_map`, a type of our own, arrays and pipelines, beside rayon.
 
 mod common;
 
+use std::collections::VecDeque;
 use std::hint::black_box;
 
 use common::compare;
@@ -10,7 +11,7 @@ use ndarray::{Array2, Array3, Zip, s};
 use rayon::prelude::*;
 
 fn main() {
-    common::run(200, &[vectors, arrays, pipeline]);
+    common::run(200, &[vectors, own_type, arrays, pipeline]);
 }
 
 fn vectors(criterion: &mut Criterion) {
@@ -27,6 +28,42 @@ fn vectors(criterion: &mut Criterion) {
         compare!(criterion, format!("map by value {len}"),
             "rayon" => words = std::mem::take(&mut words).into_par_iter().map(change).collect(),
             "parallel" => words = parallel::map(std::mem::take(&mut words), change),
+        );
+    }
+}
+
+/// The two halves of a `VecDeque`.
+struct Ring<'a>(&'a mut [f32], &'a mut [f32]);
+
+impl<'a> parallel::Split for Ring<'a> {
+    type Item = &'a mut f32;
+
+    fn len(&self) -> usize {
+        self.0.len() + self.1.len()
+    }
+
+    fn split_at(self, index: usize) -> (Self, Self) {
+        let in_front = index.min(self.0.len());
+        let (front, back) = (self.0.split_at_mut(in_front), self.1.split_at_mut(index - in_front));
+        (Ring(front.0, back.0), Ring(front.1, back.1))
+    }
+
+    fn into_items(self) -> impl Iterator<Item = Self::Item> {
+        self.0.iter_mut().chain(self.1)
+    }
+}
+
+fn own_type(criterion: &mut Criterion) {
+    for len in [1000, 50_000, 2_000_000] {
+        let mut queue = VecDeque::from(vec![2.0_f32; len]);
+        queue.rotate_left(len / 3);
+        let step = |item: &mut f32| *item = item.sqrt() + 1.0;
+        compare!(criterion, format!("VecDeque {len}"),
+            "rayon" => queue.par_iter_mut().for_each(step),
+            "parallel" => {
+                let (front, back) = queue.as_mut_slices();
+                parallel::for_each(Ring(front, back), step)
+            },
         );
     }
 }

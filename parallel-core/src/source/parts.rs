@@ -12,6 +12,7 @@ pub struct Seal;
 ///
 /// `len` never changes, also across clones, and blocks and items of disjoint ranges may be used
 /// on different threads at once. Iterators yield exactly the items asked for, or panic.
+#[allow(clippy::len_without_is_empty, reason = "loops have no use for it")]
 pub unsafe trait Parts: Clone + Send + Sync {
     type Item;
     type Block;
@@ -20,10 +21,6 @@ pub unsafe trait Parts: Clone + Send + Sync {
     const STRIDED: bool = false;
 
     fn len(&self) -> usize;
-
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
 
     fn schedule(&self) -> Schedule {
         Schedule::default()

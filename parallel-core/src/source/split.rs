@@ -53,6 +53,8 @@ pub trait Split: Send + Sized {
     fn len(&self) -> usize;
 
     /// The items before `index`, and the others. `index` is above 0 and below the length.
+    ///
+    /// If it panics, the loop resumes either that panic or one about the piece that was lost.
     fn split_at(self, index: usize) -> (Self, Self);
 
     /// The items, in order.
@@ -172,8 +174,11 @@ impl<I: Iterator> Iterator for Counted<I> {
     fn fold<A, F: FnMut(A, I::Item) -> A>(self, first: A, mut f: F) -> A {
         let Self { items, mut left } = self;
         let result = items.fold(first, |result, item| {
-            left = left.checked_sub(1).unwrap_or_else(|| miscounted());
-            f(result, item)
+            let rest = left.checked_sub(1).unwrap_or_else(|| miscounted());
+            let result = f(result, item);
+            // Only now, as the iterator could catch a panic of `f` and go on.
+            left = rest;
+            result
         });
         if left > 0 {
             miscounted();
