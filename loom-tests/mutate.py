@@ -4,6 +4,9 @@
 Each ordering in parallel-core/src/sched is weakened in turn, and each fence and wake-up removed. All
 mutants are compiled into one copy of the models, and a variable chooses among them at run time.
 Arguments choose mutants by a part of their description.
+
+A wake-up under the comment "Only for speed" could hide the loss of another. It is removed from every
+mutant, and the models must pass without it.
 """
 
 import json
@@ -18,7 +21,13 @@ ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "target" / "mutants"
 GROUPS = ["wake_ups", "joins", "hand_off", "regions"]
 # The files that other models answer for.
-GROUPS_OF = {"cap": ["wake_ups", "arenas"], "parking": ["arenas"], "seats": ["arenas"]}
+GROUPS_OF = {
+    "cap": ["wake_ups", "arenas"],
+    "helper": ["wake_ups", "arenas"],
+    "region": [*GROUPS, "arenas"],
+    "parking": ["arenas"],
+    "seats": ["arenas"],
+}
 SWITCH = """
 pub(crate) fn is_mutant(number: usize) -> bool {
     static CHOSEN: std::sync::LazyLock<String> =
@@ -45,7 +54,9 @@ def mutate(path, mutants):
 
     lines = path.read_text().split("\n")
     for number, line in enumerate(lines, 1):
-        if not line.lstrip().startswith(("//", "use ")):
+        if "// Only for speed" in lines[number - 2]:
+            lines[number - 1] = ""
+        elif not line.lstrip().startswith(("//", "use ")):
             line = ORDERING.sub(lambda match: switch(match, "Relaxed"), line)
             line = LOCK.sub(lambda match: switch(match, "()"), line)
             lines[number - 1] = CALL.sub(lambda match: switch(match, "Default::default()"), line)
@@ -73,6 +84,8 @@ def main():
     mutants, program = build()
     listing = subprocess.check_output([program, "--list"], text=True)
     models = re.findall(r"^(\S+): test", listing, re.MULTILINE)
+    every_group = set(GROUPS).union(*GROUPS_OF.values())
+    subprocess.run([program, "--quiet", *(f"{group}::" for group in every_group)], check=True)
     survivors = 0
     for number, description in enumerate(mutants, 1):
         if sys.argv[1:] and not any(part in description for part in sys.argv[1:]):

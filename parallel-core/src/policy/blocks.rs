@@ -82,19 +82,19 @@ fn aligned(items: usize, large: usize) -> usize {
 }
 
 /// Where the thief's part of `part` begins, and how many of the `threads` meant for it stay with
-/// the owner. The items from `next` on are unclaimed. The owner gets `lead` 256ths of the part more
+/// the owner. The items from `next` on are unclaimed. The owner gets `bias` 256ths of the part more
 /// than its share.
 ///
 /// With threads to share between, the cut does not depend on timing. So each thread gets the same
 /// items in every run, and finds them in its cache.
 #[inline]
-pub(crate) fn split(part: Range<usize>, next: usize, threads: usize, lead: i8) -> (usize, usize) {
+pub(crate) fn split(part: Range<usize>, next: usize, threads: usize, bias: i8) -> (usize, usize) {
     let (len, half) = (part.len(), threads.div_ceil(2));
     let (items, kept) = match len {
         _ if threads < 2 || len < 2 => (0, half),
-        _ if lead != 0 => (
+        _ if bias != 0 => (
             aligned(
-                scale((len as u64).saturating_mul(2), (128 + i64::from(lead)) as u64, 256)
+                scale((len as u64).saturating_mul(2), (128 + i64::from(bias)) as u64, 256)
                     .div_ceil(2) as usize,
                 256,
             ),

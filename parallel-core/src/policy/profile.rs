@@ -24,7 +24,7 @@ pub(crate) struct Profile {
     /// See [`cuts`].
     cuts: u8,
     /// See [`split`](super::blocks::split).
-    lead: i8,
+    bias: i8,
     is_alone: bool,
     is_trial: bool,
     /// How often a team has stalled since the last trial, up to 2.
@@ -169,8 +169,8 @@ impl Profile {
         hint((self.work() / 8 / threads.max(1) as u64).min(LONGEST_PAUSE / 4))
     }
 
-    pub(crate) fn lead(&self) -> i8 {
-        hint(self.lead as u64) as i8
+    pub(crate) fn bias(&self) -> i8 {
+        hint(self.bias as u64) as i8
     }
 
     /// The blocks to start with.
@@ -228,7 +228,7 @@ impl Profile {
 
     /// Moves the cut between two threads towards where they finish together, so that neither steals.
     fn balance(&mut self, split: &Split, work: u64) {
-        let planned = 128 + i64::from(self.lead);
+        let planned = 128 + i64::from(self.bias);
         let share = |items: usize| scale(256, items as u64, split.len as u64).min(256) as i64;
         let step = if share(split.own.saturating_add(split.len / 64 + 1)) < planned {
             (share(split.own) - planned) / 2
@@ -237,10 +237,10 @@ impl Profile {
         } else {
             // The other thread was done first, by an unknown time. Among few items, a blind step past
             // the middle would cost a whole one.
-            let may_step = if split.len < 64 { self.lead > 0 } else { self.left.is_multiple_of(4) };
+            let may_step = if split.len < 64 { self.bias > 0 } else { self.left.is_multiple_of(4) };
             -i64::from(split.waited < BLOCK_COST && may_step)
         };
-        self.lead = (i64::from(self.lead) + step).clamp(-120, 120) as i8;
+        self.bias = (i64::from(self.bias) + step).clamp(-120, 120) as i8;
     }
 
     /// Begins or ends a trial.
@@ -268,17 +268,17 @@ impl Profile {
     /// The profile as words, for a cache to store.
     pub(crate) fn to_words(self) -> [u32; 6] {
         let way = u8::from(self.is_alone) | u8::from(self.is_trial) << 1;
-        let flags = [self.cuts, self.lead as u8, way, self.stalls];
+        let flags = [self.cuts, self.bias as u8, way, self.stalls];
         [u32::from_le_bytes(flags), self.work, self.worst, self.present, self.other, self.left]
     }
 
     /// Any words give a usable profile.
     #[inline]
     pub(crate) fn from_words([flags, work, worst, present, other, left]: [u32; 6]) -> Self {
-        let [cuts, lead, way, stalls] = flags.to_le_bytes();
-        let (lead, is_alone, is_trial, stalls) =
-            (lead as i8, way & 1 != 0, way & 2 != 0, stalls & 3);
-        Self { work, worst, present, other, left, cuts, lead, is_alone, is_trial, stalls }
+        let [cuts, bias, way, stalls] = flags.to_le_bytes();
+        let (bias, is_alone, is_trial, stalls) =
+            (bias as i8, way & 1 != 0, way & 2 != 0, stalls & 3);
+        Self { work, worst, present, other, left, cuts, bias, is_alone, is_trial, stalls }
     }
 }
 
@@ -354,13 +354,13 @@ mod tests {
         // The first quarter of the items is half of the work.
         let time_to = |item: u64| 10 * item + 20 * item.min(256);
         for _ in 0..50 {
-            let cut = (4 * (128 + i64::from(profile.lead()))) as u64;
+            let cut = (4 * (128 + i64::from(profile.bias()))) as u64;
             let own = (0..=cut).rfind(|own| time_to(*own) <= time_to(1024) / 2 + 500).unwrap();
             let waited = time_to(1024).saturating_sub(2 * time_to(own));
             let split = Some(Split { len: 1024, own: own as usize, waited });
             profile.record(Run { split, ..Run::of(time_to(1024), true) }, false, 2);
         }
-        assert!(profile.lead().abs_diff(-64) < 10, "{profile:?}");
+        assert!(profile.bias().abs_diff(-64) < 10, "{profile:?}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Every tuning constant, with the measurement behind it. Times are in nanoseconds.
+//! The policy's tuning constants, with the measurement behind each. Times are in nanoseconds.
 
 /// The work that repays one more thread. A hand-off and its return take 0.3 to 1 µs.
 pub(super) const WORK_PER_THREAD: u64 = 1_500;

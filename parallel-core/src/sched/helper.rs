@@ -91,6 +91,7 @@ impl Helper {
                         wake(registry, epoch, make_pool, self.budget);
                     }
                     if std::mem::take(&mut is_fresh) {
+                        // Only for speed.
                         wake(registry, epoch, make_pool, self.budget);
                     }
                     search.finish(loot.run(local));
@@ -107,6 +108,7 @@ impl Helper {
                     let may_stay = is_current && spin_limit(1) > 0 && !is_awaited();
                     let stays = (is_hot || watches) && may_stay;
                     if stays && is_hot && awake + 1 < sync::cpus() {
+                        // Only for speed.
                         wake(registry, epoch, make_pool, 0);
                     }
                     // Short loops invite only the lowest worker indices. If one of those is
@@ -181,6 +183,7 @@ pub fn hot<B: Backend, R>(f: impl FnOnce() -> R) -> R {
             }
         });
         if threads > 1 {
+            // Only for speed.
             wake(registry, epoch, make_pool, 0);
         }
         f()

@@ -143,7 +143,7 @@ fn shared<B: Backend>(
         (work.start, work.items) = (from, items);
         work.workers.end = work.workers.start + threads.clamp(1, work.workers.len()) as u16;
         is_pair = work.workers.len() == 2;
-        work.lead = if is_pair { profile.lead() } else { 0 };
+        work.bias = if is_pair { profile.bias() } else { 0 };
         locked.state = locked.state.with_patience(profile.slack(threads));
         body.claim(region, locked, &body.blocks)
     };

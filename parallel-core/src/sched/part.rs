@@ -219,7 +219,7 @@ impl Locked<'_> {
         let (part, next) =
             if has_items { (work.start..work.items.end, work.items.start) } else { (0..0, 0) };
         let Range { start, end } = work.workers;
-        let (cut, kept) = blocks::split(part, next, work.workers.len(), work.lead);
+        let (cut, kept) = blocks::split(part, next, work.workers.len(), work.bias);
         // A range of one worker is not split: both keep it, and neither invites anybody.
         let kept = kept.max(1).min(usize::from(end - start - 1));
         (cut, start + kept as u16..end)

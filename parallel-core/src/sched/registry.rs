@@ -5,7 +5,7 @@
 use super::context::Local;
 use super::idle::IdleSet;
 use super::region::Region;
-use super::slot::{Locked, Slot};
+use super::slot::{FOLLOW, LINK, Locked, Slot};
 use super::state::State;
 use crate::sys::sync::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, TINY, UnsafeCell};
 use crate::sys::sync::{array_of, const_fn, global};
@@ -36,7 +36,7 @@ impl Mailbox {
         for (hint, address) in self.prefetch.iter().zip(prefetch).filter(|_| !TINY) {
             hint.store(address, Relaxed);
         }
-        self.slot.store(ptr::from_ref(slot).cast_mut(), Relaxed);
+        self.slot.store(ptr::from_ref(slot).cast_mut(), LINK);
         self.state.store(state.0, Relaxed);
     }
 
@@ -45,7 +45,7 @@ impl Mailbox {
     pub(super) fn news(&self, seen: Option<(&Slot, State)>) -> Option<(&Slot, State)> {
         let state = State(self.state.load(Relaxed));
         // SAFETY: only slots of this mailbox's registry are posted (invariant 1).
-        let slot = unsafe { self.slot.load(Relaxed).as_ref() }?;
+        let slot = unsafe { self.slot.load(FOLLOW).as_ref() }?;
         if seen.is_some_and(|seen| ptr::eq(seen.0, slot) && seen.1 == state) {
             return None;
         }

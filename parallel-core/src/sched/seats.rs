@@ -262,6 +262,7 @@ impl Seats {
         self.publish(&queue);
         // There may be more seats than wake-ups, and a claim that is gone may leave one spare.
         if queue.newcomers > 0 && (queue.is_stalled || self.any_is_free()) {
+            // Only for speed: the wait has a timeout.
             self.newcomers.notify_one();
         }
         seat
@@ -358,8 +359,10 @@ impl Seats {
     /// Has all who wait for a seat ask themselves whether to give up.
     pub(crate) fn interrupt(&self) {
         drop(lock(&self.queue));
-        self.newcomers.notify_all();
-        self.others.notify_all();
+        for waiting in [&self.newcomers, &self.others] {
+            // Only for speed: the wait has a timeout.
+            waiting.notify_all();
+        }
     }
 
     /// Leaves the caller's seat for a while. It must [`come_back`](Self::come_back).

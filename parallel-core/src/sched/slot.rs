@@ -14,7 +14,12 @@ use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::{self, null_mut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
+
+/// For storing and loading a pointer to a slot, which another thread may have just allocated. That
+/// happens in a `OnceLock`, out of the models' sight.
+pub(super) const LINK: Ordering = Release;
+pub(super) const FOLLOW: Ordering = Acquire;
 use std::sync::atomic::compiler_fence;
 
 /// All that a thief touches is in the first cache line. Anybody may read the atomics at any time,
@@ -49,7 +54,7 @@ pub(super) struct Work {
     pub(super) is_orphan: bool,
     pub(super) has_tasks: bool,
     /// See `blocks::split`.
-    pub(super) lead: i8,
+    pub(super) bias: i8,
     /// The oldest job that is public and not stolen, or null.
     oldest: *const Job,
     /// A scope's tasks, oldest first. Boxed, so that an unused slot is all zeroes.
@@ -79,8 +84,8 @@ impl Slot {
     const_fn! {
         pub(super) fn new() -> Self {
             let (oldest, tasks, is_orphan, has_tasks) = (ptr::null(), None, false, false);
-            let (items, start, workers, public_pushes, lead) = (0..0, 0, 0..0, 0, 0);
-            let work = Work { items, start, workers, public_pushes, is_orphan, has_tasks, lead, oldest, tasks };
+            let (items, start, workers, public_pushes, bias) = (0..0, 0, 0..0, 0, 0);
+            let work = Work { items, start, workers, public_pushes, is_orphan, has_tasks, bias, oldest, tasks };
             Self {
                 state: AtomicU64::new(0),
                 first_child: AtomicPtr::new(null_mut()),
@@ -108,7 +113,7 @@ impl Slot {
     #[inline]
     fn follow(&self, link: &AtomicPtr<Slot>) -> Option<&Slot> {
         // SAFETY: links stay within one registry, whose slots are freed together (invariant 1).
-        unsafe { link.load(Relaxed).as_ref() }
+        unsafe { link.load(FOLLOW).as_ref() }
     }
 
     #[inline]
@@ -411,10 +416,10 @@ impl<'a> Locked<'a> {
     /// Makes `child`, a new and locked slot for the job `origin` if that is not null, a child of this one.
     #[inline]
     pub(super) fn adopt(&mut self, child: &Slot, origin: *const Job) {
-        child.parent.store(ptr::from_ref(self.slot).cast_mut(), Relaxed);
+        child.parent.store(ptr::from_ref(self.slot).cast_mut(), LINK);
         child.origin.store(origin.cast_mut(), Relaxed);
-        child.next_sibling.store(self.slot.first_child.load(Relaxed), Relaxed);
-        self.slot.first_child.store(ptr::from_ref(child).cast_mut(), Relaxed);
+        child.next_sibling.store(self.slot.first_child.load(FOLLOW), LINK);
+        self.slot.first_child.store(ptr::from_ref(child).cast_mut(), LINK);
     }
 
     /// Frees a slot that has no children and no public work. Returns its parent, locked.
@@ -431,13 +436,13 @@ impl<'a> Locked<'a> {
             while let Some(sibling) = slot.follow(link).filter(|child| !ptr::eq(*child, slot)) {
                 link = &sibling.next_sibling;
             }
-            link.store(slot.next_sibling.load(Relaxed), Relaxed);
+            link.store(slot.next_sibling.load(FOLLOW), LINK);
             slot.parent.store(null_mut(), Relaxed);
             slot.origin.store(null_mut(), Relaxed);
         }
         let work = self.work();
         (work.items, work.start) = (0..0, 0);
-        (work.public_pushes, work.is_orphan, work.lead) = (0, false, 0);
+        (work.public_pushes, work.is_orphan, work.bias) = (0, false, 0);
         // Thieves read the next cache line, so it is only written if need be.
         drop(work.tasks.take_if(|_| true));
         slot.state.store(self.state.freed().0, Release);

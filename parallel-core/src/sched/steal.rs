@@ -185,7 +185,7 @@ impl<'a> Thief<'a> {
         let slot = own.slot;
         region.announce(own);
         if state.may_have_work() {
-            // Only the first of a slot's work is announced, so each thief fetches the next.
+            // Only for speed: a thief that leaves work behind fetches the next one at once.
             region.wake(parent);
         }
         Some(Loot { slot, region, permits, first })
