@@ -69,6 +69,11 @@ fn let_the_others_sleep() {
     nap(10);
 }
 
+/// Takes longer than a loop may run without help. On a busy machine, `system` allows it 10 ms.
+fn be_slow() {
+    nap(if cfg!(feature = "system") { 11 } else { 3 });
+}
+
 /// Runs `test` at each count that has a second thread, with the stack for deep recursion.
 fn with_helpers(test: impl Fn(usize) + Sync) {
     at_each_count(|threads| {
@@ -130,7 +135,7 @@ fn blocked_loop(len: usize, nth: usize) {
             n if n == nth => {
                 eventually("the other items", || done.load(SeqCst) + block.len() == len);
             }
-            0 => nap(3),
+            0 => be_slow(),
             _ => (),
         }
         done.fetch_add(block.len(), SeqCst);
@@ -278,7 +283,9 @@ fn a_loop_that_turns_costly_reaches_every_thread_in_that_call() {
             cheap_loops(16 * threads, calls);
             nap(pause);
             let (started, meeting) = (Count::default(), Meeting::of(threads));
-            the_loop(16 * threads, &|_| if started.add() == 0 { nap(3) } else { meeting.attend() });
+            the_loop(16 * threads, &|_| {
+                if started.add() == 0 { be_slow() } else { meeting.attend() }
+            });
             assert!(started.get() > threads, "it ran in {} blocks", started.get());
         }
     });
