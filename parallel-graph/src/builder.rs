@@ -80,14 +80,14 @@ impl ModelBuilder {
         self
     }
 
-    /// The manager of the model's executors: `graph/DEVICE` for each device's stages, and `graph`
+    /// The manager of the model's executors: `graph/DEVICE` for each device's subgraphs, and `graph`
     /// for compiling in the background. The default is the shared one.
     pub fn manager(mut self, manager: ExecutorManager) -> Self {
         self.manager = manager;
         self
     }
 
-    /// Runs a device's stages on this executor in place of `graph/DEVICE`.
+    /// Runs a device's subgraphs on this executor in place of `graph/DEVICE`.
     pub fn executor(mut self, device: &str, executor: Executor) -> Self {
         self.executors.push((normalise(device), executor));
         self

@@ -44,7 +44,7 @@ impl Model {
         &self.0.planner.graph
     }
 
-    /// Runs a request and waits for it. In an executor's task, the stages run on this thread.
+    /// Runs a request and waits for it. In an executor's task, the subgraphs run on this thread.
     pub fn run(&self, request: Request<'_>) -> Result<Outputs, Error> {
         self.run_bound(request.bind(&self.graph().0)?)
     }

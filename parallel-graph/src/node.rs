@@ -91,7 +91,8 @@ impl Value {
     }
 }
 
-/// One operation of the model, with what is known of its operands for one signature.
+/// One operation of the model, with what is known of its operands for one set of input types
+/// and shapes.
 #[derive(Clone)]
 pub struct Node {
     pub(crate) proto: Arc<proto::Node>,

@@ -6,7 +6,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Which nodes run where for one signature, from [`Model::placement`](crate::Model::placement).
+/// Which nodes run where for one set of input types and shapes, from
+/// [`Model::placement`](crate::Model::placement).
 /// Nodes that were folded, or that no requested output needs, are in no subgraph.
 #[derive(Clone, Debug)]
 pub struct Placement {

@@ -26,6 +26,9 @@
 //! (`.in_parallel()` on rayon's iterators), `rayon-pool` (sharing a pool with rayon code), `ndarray`
 //! (arrays as sources) and `tracing` (the caller's span is current in bodies and tasks) add to any of them.
 //!
+//! A program that uses rayon can move onto these threads, dependencies included, by patching
+//! `rayon-core`. See `docs/drop-in.md` in the repository.
+//!
 //! # Sources
 //!
 //! A loop runs over a [`Source`], by item or by block.
@@ -59,8 +62,8 @@
 //!
 //! # Panics in bodies
 //!
-//! A panic stops a loop promptly: threads finish the block that they are in, which the loop's pace
-//! sizes to last some tens of microseconds, or one item. It then reaches the caller with its payload.
+//! After a panic each thread finishes the block that it is in, which usually lasts tens of microseconds
+//! or one item. The panic then reaches the caller with its payload.
 //!
 //! # Stopping the threads
 //!

@@ -47,7 +47,7 @@ pub fn for_each_block<S: Source>(source: S, body: impl Fn(S::Block) + Sync) {
 /// Order is kept, so `combine` need only be associative. The length alone decides the blocks and
 /// the order of combining, so floats come out the same on every backend, thread count and run.
 ///
-/// There are up to 64 leaves for 65,000 items, and 512 from a million on. A
+/// The blocks, called *leaves*, number up to 64 below 65,536 items and up to 512 from 2²⁰ on. A
 /// [`grain`](crate::grain) of 1 gives 512 to a short source too. Each leaf makes a partial result, so
 /// where that is costly, as with a large histogram, use [`fold`].
 ///

@@ -37,9 +37,9 @@ cfg_if::cfg_if! {
 /// The rayon pool behind loops started here: in a task, that of its stream. Ordinary rayon code runs
 /// on it through [`ThreadPool::install`].
 ///
-/// Ask for it each time: its threads cannot exit while it is held, so a blocking termination would
-/// wait. `None` on `system` and `off`, when rayon's global pool is borrowed, and when threads cannot
-/// be started.
+/// `None` on `system` and `off`. Unless `rayon-core` is patched, it is also `None` when rayon's global
+/// pool is borrowed or threads cannot be started, and holding it makes a blocking termination wait, so
+/// ask for it each time.
 ///
 /// ```
 /// if let Some(pool) = parallel::rayon_pool() {

@@ -12,7 +12,8 @@ use std::{fmt, io, thread};
 /// Configures a new [`ThreadPool`], or the global one.
 ///
 /// A thread that calls into a pool takes part in the work. But if the pool has thread names, a
-/// stack size, or a start, exit or spawn handler, only its own threads do.
+/// stack size, or a start, exit or spawn handler, only its own threads do. The same holds after
+/// `use_current_thread`, and once the pool has broadcast.
 ///
 /// ```
 /// let pool = rayon_core::ThreadPoolBuilder::new().num_threads(3).build()?;

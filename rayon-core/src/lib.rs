@@ -8,9 +8,9 @@
 //! assert_eq!((left, right), (42, 9));
 //! ```
 //!
-//! The *current pool* is the one whose work the caller is doing, or else the global pool. This
-//! crate has the signatures, and `parallel_core::arena` has the logic.
+//! The *current pool* is the one whose work the caller is doing, or else the global pool.
 
+// This crate has the signatures, and `parallel_core::arena` has the logic.
 #![deny(unsafe_code)]
 
 mod broadcast;

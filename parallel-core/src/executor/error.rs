@@ -86,6 +86,9 @@ impl Error for Refusal {
 /// let refused = executor.spawn(|| 6 * 7).unwrap_err();
 /// assert!(matches!(refused.reason(), parallel::Refusal::Terminated));
 /// assert_eq!(refused.into_inner()(), 42);
+///
+/// let reason = executor.spawn(|| ()).unwrap_err().into_reason();
+/// assert!(matches!(reason, parallel::Refusal::Terminated));
 /// # Ok::<(), parallel::ExecutorError>(())
 /// ```
 pub struct SpawnError<F = ()> {

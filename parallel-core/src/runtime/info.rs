@@ -12,9 +12,9 @@ use std::path::PathBuf;
 /// The three backends. `Display` gives the name of the cargo feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BackendKind {
-    /// Threads of a pool, lent one at a time for as long as they find work.
+    /// A thread pool of this crate's own.
     Bundled,
-    /// Threads of an OpenMP team, lent all at once for one outermost loop.
+    /// The platform's OpenMP runtime.
     System,
     /// No threads.
     Off,

@@ -26,7 +26,9 @@ pub(super) fn check(node: &Node) -> Result<(), String> {
         |i: usize| filters_by_scales(node) && scales.get(i).is_some_and(|&s| s != 1.0);
     let is_skipped = |i| len(i).is_some() && keeps_length(i) && (is_cropped(i) || is_filtered(i));
     let count = node.ints("axes").map_or(x.len(), <[_]>::len);
-    ensure(!(0..count).any(is_skipped), || "it resizes no axis that keeps its length".into())
+    ensure(!(0..count).any(is_skipped), || {
+        "it resizes wrongly where it crops or antialiases an axis that keeps its length".into()
+    })
 }
 
 /// Whether [`check`] can decline a node only once it knows the shapes.

@@ -232,6 +232,20 @@ fn one_axis_name_may_have_two_lengths() {
 
 #[test]
 #[ignore = "needs ONNX Runtime"]
+fn attention_runs_after_an_op_of_unknown_shape() {
+    let graph = GraphBuilder::new(17).input("x", DType::F32, &["1", "2", "1"]);
+    let graph = graph.constant("m", &shaped(&[1, 1], &[2.0])).constant("b", &vector(&[0.0; 3]));
+    // With no queries or keys, each token gets the mean of the values.
+    let graph = graph.constant("w", &shaped(&[1, 3], &[0.0, 0.0, 1.0]));
+    let graph = graph.node("com.microsoft.FusedMatMul", &["x", "m"], &["t"]);
+    let graph = graph.node("com.microsoft.Attention", &["t", "w", "b"], &["y"]);
+    let model = model(graph.attribute("num_heads", Attribute::Int(1)), "tract,ort");
+    let outputs = model.run(Request::new().input("x", shaped(&[1, 2, 1], &[1.0, 3.0]))).unwrap();
+    assert_eq!(floats(&outputs, "y"), [4.0, 4.0]);
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
 fn a_type_that_comes_from_the_run_needs_no_plan_for_each_shape() {
     let graph = GraphBuilder::new(17).input("x", DType::F32, &["n", "1", "1"]);
     let graph = graph.node("com.microsoft.Inverse", &["x"], &["a"]).node("Neg", &["a"], &["y"]);
