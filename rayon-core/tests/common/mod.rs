@@ -5,14 +5,27 @@
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Barrier, Once};
 use std::thread;
 use std::time::Duration;
 
 pub const HAS_THREADS: bool = !matches!(parallel::BACKEND, parallel::BackendKind::Off);
 
+/// The last threads to exit are only joined by a termination, and ThreadSanitizer calls them leaked.
+fn terminate_at_exit() {
+    extern "C" fn terminate() {
+        parallel::ExecutorManager::shared().blocking_terminate().unwrap();
+    }
+    unsafe extern "C" {
+        safe fn atexit(function: extern "C" fn()) -> i32;
+    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| assert_eq!(atexit(terminate), 0));
+}
+
 pub fn pool(threads: usize) -> ThreadPool {
+    terminate_at_exit();
     ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
 }
 
