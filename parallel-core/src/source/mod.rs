@@ -1,6 +1,6 @@
 //! What loops run over.
 //!
-//! A [`Source`] turns into [`Parts`]: a handle that threads share, and from which each takes
+//! A [`Source`] turns into `Parts`: a handle that threads share, and from which each takes
 //! disjoint ranges. That is the one unsafe contract here; the loops keep it by handing out each
 //! index once.
 
