@@ -4,8 +4,8 @@ mod common;
 
 use common::{HAS_THREADS, pause, pools};
 use parallel::ExecutorManager;
-use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 
@@ -21,6 +21,12 @@ fn take_turn(threads: usize, test: impl FnOnce()) {
     }
 }
 
+/// Keeps a pool for good, as a library does in a static.
+fn keep(pool: ThreadPool) {
+    static KEPT: Mutex<Vec<ThreadPool>> = Mutex::new(Vec::new());
+    KEPT.lock().unwrap().push(pool);
+}
+
 /// Work that waits until a termination has begun, and then goes through pools that have no threads.
 fn late_work() -> impl FnOnce() + Send {
     let (sender, has_begun) = mpsc::channel();
@@ -31,9 +37,8 @@ fn late_work() -> impl FnOnce() + Send {
         has_begun.recv().unwrap();
         let work = || (0..50).into_par_iter().for_each(|_| pause());
         first.install(|| (work(), second.install(work)));
-        second.spawn(move || (work(), first.spawn(work), std::mem::forget(first)).0);
-        // Like pools in a library's statics, these are never dropped.
-        std::mem::forget((witness, second));
+        second.spawn(move || (work(), first.spawn(work), keep(first)).0);
+        [witness, second].into_iter().for_each(keep);
     }
 }
 
