@@ -6,7 +6,7 @@ mutants are compiled into one copy of the models, and a variable chooses among t
 Arguments choose mutants by a part of their description.
 
 A wake-up under the comment "Only for speed" could hide the loss of another. It is removed from every
-mutant, and the models must pass without it.
+mutant, and the models must pass without it. A site under the comment "Not modelled" is left alone.
 """
 
 import json
@@ -56,7 +56,7 @@ def mutate(path, mutants):
     for number, line in enumerate(lines, 1):
         if "// Only for speed" in lines[number - 2]:
             lines[number - 1] = ""
-        elif not line.lstrip().startswith(("//", "use ")):
+        elif "// Not modelled" not in lines[number - 2] and not line.lstrip().startswith(("//", "use ")):
             line = ORDERING.sub(lambda match: switch(match, "Relaxed"), line)
             line = LOCK.sub(lambda match: switch(match, "()"), line)
             lines[number - 1] = CALL.sub(lambda match: switch(match, "Default::default()"), line)

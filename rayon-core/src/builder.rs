@@ -145,7 +145,7 @@ impl<S> ThreadPoolBuilder<S> {
 
     /// Makes the thread that builds the pool its thread 0, for good. It runs no handler, and does
     /// the pool's work only while it is in a call such as [`scope`](crate::scope()) or
-    /// [`yield_now`](crate::yield_now).
+    /// [`yield_now`](crate::yield_now). As in rayon, the pool's memory is then never freed.
     pub fn use_current_thread(mut self) -> Self {
         self.config.adopts_caller = true;
         self

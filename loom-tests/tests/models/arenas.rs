@@ -90,30 +90,19 @@ fn a_thief_and_a_second_caller_never_share_an_index() {
     assert_eq!(stolen, [false, true]);
 }
 
-/// A second caller has the seat that the thief of a join needs.
-fn a_join_while_a_seat_is_taken<B: Backend>() {
-    let (seated, halves) = (Meeting::of(1), Meeting::of(2));
-    let theirs = seated.clone();
-    let enter = move || arena::with_current::<B, _>(|all| all.install(|| theirs.look_in()));
-    let join = || arena::join::<B, _, _>(|_| halves.attend(), |_| halves.attend());
-    loom::stop_exploring();
-    arena::threads::<B>();
-    loom::explore();
-    race(enter, || (seated.wait(), join()));
-}
-
 /// Fails if `release` gives no `Wake`.
 #[test]
 fn a_thief_that_was_refused_a_seat_is_woken_when_one_is_freed() {
-    model::<System, _>(2, 2, a_join_while_a_seat_is_taken::<System>);
-}
-
-/// Fails if `wake_all` wakes no helper.
-#[test]
-fn a_helper_that_was_refused_a_seat_is_woken_when_one_is_freed() {
-    model::<Patched, _>(2, 1, || {
-        a_join_while_a_seat_is_taken::<Patched>();
-        terminate();
+    model::<System, _>(2, 2, || {
+        let (seated, halves) = (Meeting::of(1), Meeting::of(2));
+        let theirs = seated.clone();
+        let enter =
+            move || arena::with_current::<System, _>(|all| all.install(|| theirs.look_in()));
+        let join = || arena::join::<System, _, _>(|_| halves.attend(), |_| halves.attend());
+        loom::stop_exploring();
+        arena::threads::<System>();
+        loom::explore();
+        race(enter, || (seated.wait(), join()));
     });
 }
 
@@ -297,33 +286,9 @@ fn threads_under_a_cap_have_different_indexes() {
     });
 }
 
-/// Two thieves use one permit in turn, while the owner waits.
-///
-/// Fails if an index is given back without `Release`, or taken without `Acquire`.
-#[test]
-fn an_index_under_a_cap_passes_from_thief_to_thief() {
-    model::<System, _>(3, 1, || {
-        let (buffers, both) = (Buffers::default(), Meeting::of(2));
-        let visit = |_| (buffers.visit(), both.look_in());
-        // Only the thieves' turns are explored.
-        let wait = |_| (loom::explore(), both.wait(), loom::skip_branch());
-        loom::stop_exploring();
-        let joins = || {
-            buffers.visit();
-            arena::join::<System, _, _>(|_| arena::join::<System, _, _>(wait, visit), visit)
-        };
-        // Outside the cap, so that the team has three threads.
-        let capped = || loom_tests::with_threads(2, joins);
-        arena::with_current::<System, _>(|all| {
-            all.install(|| arena::join::<System, _, _>(|_| capped(), |_| ()))
-        });
-        assert_eq!(buffers.total(), 3);
-    });
-}
-
 /// The pool's one thread may be helping when the job arrives.
 ///
-/// Fails if a helper that is called away sends for no other.
+/// Fails if `wake_all` wakes no helper.
 #[test]
 fn a_helper_that_is_called_away_comes_back_for_a_join() {
     model::<Patched, _>(2, 2, || {

@@ -69,7 +69,7 @@ fn a_scope_that_ran_dry_gets_help_again() {
 
 /// The caller has three items at once, of which its announcement fetches help for one.
 ///
-/// Fails if a thief that leaves work behind wakes nobody.
+/// Fails if a woken waiter wakes nobody, and nor does a thief that leaves work behind.
 #[test]
 fn each_thief_fetches_the_next() {
     model::<System, _>(3, 0, || {

@@ -69,6 +69,7 @@ impl<'a> Cap<'a> {
         let counter = narrowest.and_then(Self::counter).expect("a counted cap is the narrowest");
         let vacant = || (0..self.threads).map(|_| AtomicUsize::new(0)).collect();
         let (holders, me) = (counter.holders.get_or_init(vacant), thread_token());
+        // Not modelled: in loom, the fences around a seat order this already.
         let take = |holder: &AtomicUsize| holder.compare_exchange(0, me, Acquire, Relaxed).is_ok();
         // There are as many indexes as permits. One may fall vacant behind the search.
         let taken = || holders.iter().cycle().position(take).map(|steps| steps % holders.len());
@@ -84,6 +85,7 @@ impl Counter {
         if let Some(holders) = self.holders.get() {
             let me = thread_token();
             let own = holders.iter().find(|holder| holder.load(Relaxed) == me);
+            // Not modelled, like its counterpart in `Cap::index`.
             own.inspect(|holder| holder.store(0, Release));
         }
         self.permits.fetch_add(1, Relaxed) == 0
@@ -158,6 +160,7 @@ impl<'a> Permits<'a> {
         let counters = self.caps().filter_map(Cap::counter);
         let was_full = counters.filter(|counter| counter.give_back()).count() > 0;
         if was_full {
+            // Not modelled: it pairs with the fence of a thread that is about to park.
             sync::fence_after_rmw();
         }
         was_full

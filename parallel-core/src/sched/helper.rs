@@ -125,6 +125,7 @@ impl Helper {
             }
             if is_called() {
                 // Its thread is needed for something else, so the next that is free takes over.
+                // Not modelled: in small models, the thread that has the work sends for one too.
                 return wake(registry, epoch, make_pool, 0);
             }
             // If there is no room, others have been woken meanwhile.

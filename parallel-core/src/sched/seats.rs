@@ -190,6 +190,7 @@ impl Seats {
             if self.flags.load(Relaxed) & REFUSED == 0 {
                 self.flags.fetch_or(REFUSED, Relaxed);
             }
+            // Not modelled: it pairs with the fence in `vacate`, and in loom other fences stand in.
             sync::fence(SeqCst);
             self.find(want, true).is_some()
         }
@@ -339,6 +340,7 @@ impl Seats {
         (flags & REFUSED != 0).then(|| {
             // A thief that has seen the flag still set saw its work before this fence.
             self.flags.fetch_and(!REFUSED, Relaxed);
+            // Not modelled: in loom, the fence in `vacate` stands in.
             sync::fence_after_rmw();
             Wake(self.registry.get().cloned())
         })

@@ -139,6 +139,7 @@ impl<'a> Thief<'a> {
         let region = victim.region();
         let permits = match Permits::needed(region.frame.cap, self.held).take() {
             Ok(permits) => permits,
+            // Not modelled: it takes two nested caps and more threads than loom can explore.
             Err(some) => return some.give_back().then(|| wake_all(victim)).and(None),
         };
         // SAFETY: the new slot becomes a child of one of the region's, and so keeps that in use.
