@@ -92,11 +92,17 @@ fn arrays(criterion: &mut Criterion) {
     }
 }
 
-/// A step takes 0.3 to 1 ns. `par_bridge` does less than the pipeline: it keeps no order.
+/// Not inlined, since two copies of this loop can differ by a third in speed. A step takes 0.3 to 1 ns.
+#[inline(never)]
+fn scramble(item: u64, steps: u32) -> u64 {
+    (0..steps).fold(item, |x, _| black_box(x.wrapping_mul(3)))
+}
+
+/// `par_bridge` does less than the pipeline: it keeps no order.
 fn pipeline(criterion: &mut Criterion) {
     for (len, steps) in [(10, 1000), (100_000, 100), (20_000, 1000), (5000, 3000), (20, 1_000_000)]
     {
-        let work = |item: u64| (0..steps).fold(item, |x, _| black_box(x.wrapping_mul(3)));
+        let work = |item: u64| scramble(item, steps);
         compare!(criterion, format!("pipeline of {len} with {steps} steps"),
             "par_bridge" => (0..len).par_bridge().for_each(|item| _ = black_box(work(item))),
             "parallel" => parallel::pipeline(0..len, work, |output| _ = black_box(output)),
