@@ -69,7 +69,7 @@ fn step(rng: &mut Rng, kept: &'static [ThreadPool]) {
         }
         8..16 => {
             let (sender, ended) = mpsc::channel();
-            rayon::spawn(move || sender.send(work(seed, kept)).unwrap());
+            rayon::spawn(move || (work(seed, kept), sender.send(()).unwrap()).0);
             ended.recv().unwrap();
         }
         16..24 => {
