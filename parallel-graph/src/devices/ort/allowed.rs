@@ -36,7 +36,8 @@ const RULES: &[Rule] = &[
     allow("Concat", NUMBER).variadic().attributes("axis"),
     allow("Split", NUMBER).inputs(2).outputs(usize::MAX).attributes("axis split num_outputs"),
     allow("Slice", NUMBER).inputs(5).attributes("starts ends axes"),
-    allow("Pad", FLOAT).inputs(4).attributes("pads value mode=constant|reflect|edge"),
+    // With a list of axes, its change of layout pads the wrong ones.
+    allow("Pad", FLOAT).inputs(3).attributes("pads value mode=constant|reflect|edge"),
     allow("Gather GatherElements", NUMBER).inputs(2).attributes("axis"),
     allow("DepthToSpace", FLOAT).attributes("blocksize mode=DCR|CRD"),
     allow("ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
@@ -44,13 +45,14 @@ const RULES: &[Rule] = &[
     allow("CumSum", FLOAT).inputs(2).attributes("exclusive reverse"),
     allow("Softmax", FLOAT).attributes("axis"),
     allow("BatchNormalization", FLOAT).inputs(5).attributes("epsilon momentum training_mode=0"),
-    allow("InstanceNormalization", FLOAT).inputs(3).attributes("epsilon"),
+    // Not `InstanceNormalization`, whose result depends on the nodes of that op that ran before.
     allow("LayerNormalization", FLOAT).inputs(3).attributes("axis epsilon stash_type=1"),
     allow("RMSNormalization SimplifiedLayerNormalization", FLOAT).inputs(2)
         .attributes("axis epsilon stash_type=1"),
     allow("MatMul", FLOAT).inputs(2),
     allow("Gemm", FLOAT).inputs(3).attributes("alpha beta transA transB"),
-    allow("Conv", FLOAT).inputs(3).attributes("auto_pad=NOTSET dilations group kernel_shape pads strides"),
+    // In f16 its sums lose too many digits.
+    allow("Conv", &[F32]).inputs(3).attributes("auto_pad=NOTSET dilations group kernel_shape pads strides"),
     allow("ConvTranspose", FLOAT).inputs(3)
         .attributes("auto_pad=NOTSET dilations group=1 kernel_shape pads strides output_padding"),
     allow("AveragePool MaxPool", FLOAT).attributes(
@@ -78,12 +80,19 @@ pub(super) fn check(node: &Node) -> Result<(), String> {
         "Gemm" if node.input(2).is_some() => {
             untested(node.input_shape(2).is_none_or(<[_]>::is_empty), "a scalar to add")
         }
-        // Where the kernel is as large as the image or is one pixel, it overlooks some padding.
         "Conv" => {
-            let (image, kernel) =
-                (x.and_then(|x| x.get(2..)), node.input_shape(1).and_then(|w| w.get(2..)));
-            let is_plain = kernel
-                .is_none_or(|kernel| Some(kernel) == image || kernel.iter().all(|&len| len == 1));
+            let (Some(x), Some(w)) = (x, node.input_shape(1)) else {
+                return untested(true, "an operand of unknown shape");
+            };
+            let (Some(image), [filters, channels, kernel @ ..]) = (x.get(2..), w) else {
+                return untested(true, "this rank");
+            };
+            // It reads such channels three at a time, which is right only if there are three.
+            let in_threes = *channels > 3 && channels % 3 == 0 && channels % 4 != 0;
+            let is_grouped = node.int("group").is_some_and(|groups| groups > 1);
+            untested(in_threes && filters % 4 == 0 && !is_grouped, "this number of channels")?;
+            // Where the kernel is as large as the image or is one pixel, it overlooks some padding.
+            let is_plain = kernel == image || kernel.iter().all(|&len| len == 1);
             let pads = node.ints("pads").unwrap_or_default().iter().any(|&pad| pad != 0);
             untested(is_plain && pads, "padding for such a kernel")
         }

@@ -82,6 +82,7 @@ pub(super) fn misjudges_shapes(subgraph: &Subgraph) -> bool {
     let rounds_up = has(|node| node.int("ceil_mode") == Some(1) && node.opset() < 22);
     rounds_up && has(|node| matches!(node.standard_op(), "Shape" | "Size"))
         || has(|node| node.ints("output_padding").is_some() && pads_to_same(node))
+        || has(|node| node.standard_op() == "ConvTranspose" && node.ints("output_shape").is_some())
 }
 
 /// Whether only the shapes tell if it would give a wrong result with no error.
