@@ -349,3 +349,15 @@ fn ort_refuses_no_model_for_a_shape_that_it_has_inferred_wrongly() {
     let request = Request::new().input("x", shaped(&[1, 1, 4], &[1.0, 2.0, 3.0, 4.0]));
     assert_eq!(floats(&model.run(request).unwrap(), "y"), [12.0, 24.0]);
 }
+
+#[test]
+#[ignore = "needs WebGPU"]
+fn webgpu_is_not_given_a_tensor_that_turns_out_empty() {
+    let graph = from_x().input("keep", DType::Bool, &["?"]);
+    let graph = graph.node("Compress", &["x", "keep"], &["t"]).node("Softmax", &["t"], &["y"]);
+    let model = model(graph, "webgpu,ort");
+    for (keep, expected) in [(true, &[1.0][..]), (false, &[])] {
+        let request = with_x(&[3.0]).input("keep", Tensor::new(&[1], &[keep]).unwrap());
+        assert_eq!(floats(&model.run(request).unwrap(), "y"), expected);
+    }
+}

@@ -187,7 +187,8 @@ fn on_the_cpu() {
 fn on_webgpu() {
     let mut fuzzer = Fuzzer::new(false);
     // Models that a longer run has caught an engine on.
-    let caught = [3109, 6992, 10_248, 17_388, 21_360, 24_040, 24_402, 39_531, 41_948];
+    let caught =
+        [3109, 6992, 10_248, 13_494, 17_388, 21_360, 24_402, 29_816, 39_531, 41_948, 47_923];
     seeds(0..200).chain(caught).for_each(|seed| fuzzer.run(seed, &["webgpu,ort"]));
     fuzzer.finish("webgpu", 40);
 }

@@ -20,7 +20,7 @@ const RULES: &[Rule] = &[
     allow("HardSigmoid", FLOAT).attributes("alpha beta"),
     allow("Gelu", FLOAT).attributes("approximate=none|tanh"),
     allow("Not", &[Bool]),
-    allow("And", &[Bool]).inputs(2),
+    // Not `And`, which broadcasts wrongly.
     allow("Add Sub Mul Div Equal Less LessOrEqual Greater GreaterOrEqual", NUMBER).inputs(2),
     allow("Pow", FLOAT).inputs(2),
     allow("Max Min", NUMBER).variadic(),

@@ -81,8 +81,13 @@ pub(super) fn misjudges_shapes(subgraph: &Subgraph) -> bool {
     let has = |test: fn(&Node) -> bool| subgraph.nodes.iter().any(test);
     let rounds_up = has(|node| node.int("ceil_mode") == Some(1) && node.opset() < 22);
     rounds_up && has(|node| matches!(node.standard_op(), "Shape" | "Size"))
-        || has(|node| node.ints("output_padding").is_some() && pads_to_same(node))
+        || has(|node| pads_to_same(node) && has_an_irregular_window(node))
         || has(|node| node.standard_op() == "ConvTranspose" && node.ints("output_shape").is_some())
+}
+
+fn has_an_irregular_window(node: &Node) -> bool {
+    let dilates = node.ints("dilations").is_some_and(|steps| steps.iter().any(|&step| step > 1));
+    dilates || node.int("ceil_mode") == Some(1) || node.ints("output_padding").is_some()
 }
 
 /// Whether only the shapes tell if it would give a wrong result with no error.

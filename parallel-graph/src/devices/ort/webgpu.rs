@@ -197,6 +197,8 @@ impl Device for WebGpu {
     }
 
     fn compile(&self, subgraph: &Subgraph) -> Result<Box<dyn Program>, BoxError> {
+        // Some shapes were unknown when the nodes were placed. An empty tensor can end the process.
+        subgraph.nodes.iter().try_for_each(allowed::check)?;
         let _turn = lock(&CONTEXT);
         let session = Arc::new(self.adapter.settings()?.compile(subgraph, None)?);
         Ok(Box::new(InContext(Some((session, self.adapter.clone())))))
