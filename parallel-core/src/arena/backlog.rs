@@ -89,8 +89,9 @@ impl Backlog {
 /// Whether the caller may have missed a broadcast, which a task spawned after it must not overtake.
 fn owes_broadcast(tenancy: &Tenancy<'_>) -> bool {
     let has_mail = |seat: usize| {
-        let crew = tenancy.pool().callers_crew().unwrap_or_else(|| tenancy.pool().crew());
-        crew.lock().members.get(seat).is_some_and(|member| !member.mail.is_empty())
+        tenancy
+            .pool()
+            .with_crew(|_, state| state.members.get(seat).is_some_and(|own| !own.mail.is_empty()))
     };
     tenancy.is_stale() || tenancy.seating.until.is_none() && tenancy.seat().is_some_and(has_mail)
 }
