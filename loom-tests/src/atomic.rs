@@ -66,7 +66,7 @@ macro_rules! atomic {
                 result.inspect(|_| self.latest.store(new, Relaxed))
             }
 
-            pub(crate) fn fetch_update(
+            pub(crate) fn try_update(
                 &self,
                 success: Ordering,
                 failure: Ordering,

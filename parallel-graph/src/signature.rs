@@ -7,12 +7,12 @@ use crate::shapes::MAX_FOLDED;
 use crate::{DType, Dim, Error, Fact, Input, TensorView, Value};
 use smallvec::SmallVec;
 
-pub(crate) type Key = SmallVec<[u8; 256]>;
+pub(crate) type Key = SmallVec<u8, 256>;
 
 pub(crate) struct Signature<'a> {
     pub graph: &'a Topology,
     /// In the order of the graph's inputs; `None` where the request supplies none.
-    pub inputs: SmallVec<[Option<TensorView<'a>>; 4]>,
+    pub inputs: SmallVec<Option<TensorView<'a>>, 4>,
     pub outputs: &'a [ValueId],
 }
 

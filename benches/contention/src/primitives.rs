@@ -52,7 +52,7 @@ impl<T: Copy + PartialEq> Atomic<T> {
         if self.0.get() == old { Ok(self.0.replace(new)) } else { Err(self.0.get()) }
     }
 
-    pub fn fetch_update(
+    pub fn try_update(
         &self,
         success: Ordering,
         failure: Ordering,

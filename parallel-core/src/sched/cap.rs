@@ -129,7 +129,7 @@ impl<'a> Permits<'a> {
     #[inline]
     pub(super) fn take(self) -> Result<Self, Self> {
         let take = |counter: &Counter| {
-            counter.permits.fetch_update(Relaxed, Relaxed, |permits| permits.checked_sub(1))
+            counter.permits.try_update(Relaxed, Relaxed, |permits| permits.checked_sub(1))
         };
         let full = self.caps().find(|cap| cap.counter().is_some_and(|count| take(count).is_err()));
         match (full, self.seating()) {

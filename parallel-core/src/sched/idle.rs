@@ -128,7 +128,7 @@ impl IdleSet {
 
     /// Sets the thread count, in a new epoch if it differs. [`sweep`](Self::sweep) should follow.
     pub(crate) fn resize(&self, threads: usize, is_explicit: bool) {
-        let _ = self.epoch.fetch_update(Relaxed, Relaxed, |epoch| {
+        let _ = self.epoch.try_update(Relaxed, Relaxed, |epoch| {
             let step = if Epoch(epoch).threads() == threads { 0 } else { NUMBER };
             let number = Epoch(epoch).status(0).wrapping_add(step);
             Some(number | threads as u64 | if is_explicit { EXPLICIT } else { 0 })
@@ -213,8 +213,7 @@ impl IdleSet {
     /// `change` is given `None` if the status is that of another epoch.
     fn change_status(&self, epoch: Epoch, change: impl Fn(Option<u64>) -> Option<u64>) {
         let own = |status: &u64| status.wrapping_sub(epoch.status(0)) < NUMBER;
-        let _ =
-            self.status.fetch_update(Relaxed, Relaxed, |status| change(Some(status).filter(own)));
+        let _ = self.status.try_update(Relaxed, Relaxed, |status| change(Some(status).filter(own)));
     }
 
     fn set_awake(&self, state: &mut PoolState, awake: usize) {

@@ -4,7 +4,7 @@ use super::held::Host;
 use crate::graph::{Topology, ValueId};
 use crate::signature::Signature;
 use crate::{Element, Error, Tensor, TensorMut, TensorView};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::borrow::Borrow;
 
 /// The inputs of one run, and the outputs wanted from it.
@@ -21,8 +21,8 @@ pub struct Request<'a> {
 /// A request whose names have been looked up.
 pub(crate) struct Bound<'a> {
     /// In the order of the graph's inputs.
-    pub inputs: SmallVec<[Option<Host<'a>>; 4]>,
-    pub outputs: SmallVec<[ValueId; 4]>,
+    pub inputs: SmallVec<Option<Host<'a>>, 4>,
+    pub outputs: SmallVec<ValueId, 4>,
     pub buffers: Vec<(ValueId, TensorMut<'a>)>,
 }
 
@@ -61,13 +61,14 @@ impl<'a> Request<'a> {
 
     pub(crate) fn bind(self, graph: &Topology) -> Result<Bound<'a>, Error> {
         let twice = |name: &str| Error::Name(format!("`{name}` is supplied twice"));
-        let mut inputs: SmallVec<[Option<Host<'a>>; 4]> = smallvec![None; graph.inputs.len()];
+        let mut inputs: SmallVec<Option<Host<'a>>, 4> =
+            std::iter::repeat_n(None, graph.inputs.len()).collect();
         for (name, host) in self.inputs {
             if inputs[graph.input_position(&name)?].replace(host).is_some() {
                 return Err(twice(&name));
             }
         }
-        let mut outputs: SmallVec<[_; 4]> = match self.outputs {
+        let mut outputs: SmallVec<_, 4> = match self.outputs {
             Some(names) => names.iter().map(|name| graph.id(name)).collect::<Result<_, _>>()?,
             None => graph.outputs.iter().map(|output| output.id).collect(),
         };

@@ -4,7 +4,6 @@ use super::slicing::{measured, slice};
 use super::{fold, sequential, spatial};
 use crate::Node;
 use crate::tensor::Shape;
-use smallvec::smallvec;
 
 /// Ops whose first result has the shape of their first operand.
 #[rustfmt::skip]
@@ -43,7 +42,7 @@ pub(super) fn shapes(node: &Node) -> Option<Vec<Shape>> {
     let x = shape(node, 0);
     match node.standard_op() {
         "Dropout" => Some(vec![x?.into(); 2]),
-        "DynamicQuantizeLinear" => Some(vec![x?.into(), smallvec![], smallvec![]]),
+        "DynamicQuantizeLinear" => Some(vec![x?.into(), Shape::new(), Shape::new()]),
         "MaxPool" => Some(vec![spatial::pool(node)?; 2]),
         "LSTM" | "GRU" | "RNN" => sequential::recurrent(node),
         "Split" => split(node, x?),
@@ -59,22 +58,22 @@ fn first_shape(node: &Node, x: Option<&[usize]>) -> Option<Shape> {
     let op = node.standard_op();
     if BROADCASTING.contains(&op) && node.opset() >= 7 {
         let mut operands = node.reads();
-        return operands.try_fold(smallvec![], |all: Shape, v| broadcast(&all, v.fact.shape()?));
+        return operands.try_fold(Shape::new(), |all: Shape, v| broadcast(&all, v.fact.shape()?));
     }
     let x = x?;
     let axis_or = |default| axis(node.int("axis").unwrap_or(default), x.len());
     Some(match op {
         _ if SAME_SHAPE.contains(&op) => x.into(),
-        "Shape" => smallvec![measured(node, x).len()],
-        "Size" => smallvec![],
+        "Shape" => Shape::from([measured(node, x).len()]),
+        "Size" => Shape::new(),
         "ConstantOfShape" => dims(&constant_ints(node, 0)?)?,
-        "Range" => smallvec![fold::range_len(node)?],
+        "Range" => Shape::from([fold::range_len(node)?]),
         "Expand" => broadcast(x, &dims(&constant_ints(node, 1)?)?)?,
         "Reshape" => reshape(node, x)?,
         "Flatten" => {
             let at = node.int("axis").unwrap_or(1);
             let at = if at == x.len() as i64 { x.len() } else { axis(at, x.len())? };
-            smallvec![x[..at].iter().product(), x[at..].iter().product()]
+            Shape::from([x[..at].iter().product(), x[at..].iter().product()])
         }
         "Squeeze" => {
             let axes = match operand_or_attribute(node, 1, "axes")? {
@@ -129,10 +128,10 @@ fn first_shape(node: &Node, x: Option<&[usize]>) -> Option<Shape> {
                 return None;
             };
             let flipped = |name| node.int(name).unwrap_or(0) != 0;
-            smallvec![
+            Shape::from([
                 if flipped("transA") { a1 } else { a0 },
-                if flipped("transB") { b0 } else { b1 }
-            ]
+                if flipped("transB") { b0 } else { b1 },
+            ])
         }
         _ => spatial::shape(node, x)?,
     })

@@ -3,15 +3,14 @@
 use super::rules::{constant_ints, dim, shape};
 use crate::Node;
 use crate::tensor::Shape;
-use smallvec::smallvec;
 
 /// Every step's state, then the last state, twice for an `LSTM`'s two.
 pub(super) fn recurrent(node: &Node) -> Option<Vec<Shape>> {
     let (&[a, b, _], &[directions, _, _]) = (shape(node, 0)?, shape(node, 1)?) else { return None };
     let hidden = dim(node.int("hidden_size")?)?;
     let (all, last): (Shape, Shape) = match node.int("layout").unwrap_or(0) {
-        0 => (smallvec![a, directions, b, hidden], smallvec![directions, b, hidden]),
-        _ => (smallvec![a, b, directions, hidden], smallvec![a, directions, hidden]),
+        0 => (Shape::from([a, directions, b, hidden]), Shape::from([directions, b, hidden])),
+        _ => (Shape::from([a, b, directions, hidden]), Shape::from([a, directions, hidden])),
     };
     Some(vec![all, last.clone(), last])
 }
@@ -22,7 +21,7 @@ pub(super) fn stft(node: &Node) -> Option<Shape> {
     let scalar = |index| dim(*constant_ints(node, index)?.first()?);
     let frame = if node.input(3).is_some() { scalar(3)? } else { *shape(node, 2)?.first()? };
     let bins = if node.int("onesided") == Some(0) { frame } else { frame / 2 + 1 };
-    Some(smallvec![batch, len.checked_sub(frame)?.checked_div(scalar(1)?)? + 1, bins, 2])
+    Some(Shape::from([batch, len.checked_sub(frame)?.checked_div(scalar(1)?)? + 1, bins, 2]))
 }
 
 /// For an equation that spells out its result and has no ellipsis.

@@ -15,7 +15,7 @@ use crate::Error;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) type Shape = smallvec::SmallVec<[usize; 4]>;
+pub(crate) type Shape = smallvec::SmallVec<usize, 4>;
 
 /// A dense, row-major tensor in host memory.
 ///

@@ -3,6 +3,7 @@
 use crate::{Job, Run, floats, numbers};
 use rten_tensor::{AsView, NdTensor};
 use std::path::PathBuf;
+use tokenizers::{EncodeOptions, Override};
 
 pub(crate) const JOBS: &[Job] = &[
     Job { name: "gemm", sizes: &[64, 192, 768], prepare: gemm_square },
@@ -34,13 +35,14 @@ fn gemm_square(side: usize) -> Run {
 fn tokenize(texts: usize) -> Run {
     const WORDS: [&str; 8] =
         ["threads", "steal", "unfinished", "work", "from", "their", "busiest", "neighbours"];
-    let mut tokenizer = tokenizers::Tokenizer::from_file(model_file("tokenizer.json")).unwrap();
-    tokenizer.with_padding(None);
+    let tokenizer = tokenizers::from_file(model_file("tokenizer.json")).unwrap();
+    let mut options = EncodeOptions::default();
+    options.padding = Override::Off;
     let words: Vec<&str> = numbers(texts * 8).iter().map(|&n| WORDS[n as usize % 8]).collect();
     let texts: Vec<String> = words.chunks(8).map(|text| text.join(" ")).collect();
     Box::new(move |output| {
-        let batch = tokenizer.encode_batch(texts.iter().map(String::as_str).collect(), true);
-        batch.unwrap().iter().for_each(|encoding| output.record(encoding.get_ids()));
+        let batch = tokenizer.encode(texts.clone(), &options).wait().unwrap();
+        batch.iter().for_each(|encoding| output.record(encoding.ids()));
     })
 }
 

@@ -56,9 +56,12 @@ pub fn symbol<T: Copy>(library: &Library, name: &str) -> T {
     *unsafe { library.get::<T>(name) }.unwrap()
 }
 
-/// The example plugin, which Cargo has built beside this test.
+/// The example plugin, which Cargo has built as an example of this package.
 pub fn plugin_path() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libexample_plugin.so")
+    let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .with_file_name(profile)
+        .join("examples/libexample_plugin.so")
 }
 
 pub fn call(plugin: &Library, name: &str, argument: u32) -> c_int {

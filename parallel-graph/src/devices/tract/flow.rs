@@ -1,7 +1,7 @@
 //! Steps in dependency order, and the values that pass between them.
 
 use foldhash::{HashMap, HashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::hash::Hash;
 use tract_onnx::prelude::{TValue, TVec, TractResult};
 use tract_onnx::tract_core::internal::{TractErrorContext, ensure};
@@ -113,7 +113,8 @@ impl<S> Flow<S> {
             inputs.len(),
             self.inputs
         );
-        let mut slots: SmallVec<[Option<TValue>; 8]> = smallvec![None; self.slots];
+        let mut slots: SmallVec<Option<TValue>, 8> =
+            std::iter::repeat_n(None, self.slots).collect();
         slots.iter_mut().zip(inputs).for_each(|(slot, input)| *slot = Some(input));
         let read = |slots: &mut [Option<TValue>], source: Source| match source {
             Source::Absent => None,

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use std::sync::{Arc, LazyLock};
 use tract_onnx::prelude::{IntoArcTensor, TractResult};
 
-pub(super) type Key = SmallVec<[u8; 256]>;
+pub(super) type Key = SmallVec<u8, 256>;
 
 pub(super) struct Op {
     /// Only for its op and attributes: it has no values.
