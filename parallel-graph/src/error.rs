@@ -18,6 +18,7 @@ pub enum Error {
         /// The file.
         path: PathBuf,
         /// What the system said.
+        #[source]
         cause: std::io::Error,
     },
     /// The model is truncated, cyclic, oversized or otherwise not valid ONNX.
@@ -90,6 +91,7 @@ pub enum Error {
         /// The device.
         device: String,
         /// What it said.
+        #[source]
         cause: BoxError,
     },
     /// A subgraph failed or panicked while it was compiled or run. The model remains usable.
@@ -98,6 +100,7 @@ pub enum Error {
         /// The subgraph, which [`Subgraph::save`] writes as a model of its own.
         subgraph: Arc<Subgraph>,
         /// What the device said.
+        #[source]
         cause: BoxError,
     },
     /// There was no executor to run on, as when the one given to the model has been terminated.

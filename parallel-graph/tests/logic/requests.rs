@@ -100,9 +100,9 @@ fn a_failure_or_panic_names_its_subgraph_and_leaves_the_model_usable() {
         assert_fails(model.run(with_x(&[x])), &["subgraph 1", "`picky`", "`v1`", cause]);
         assert_eq!(floats(&model.run(with_x(&[4.0])).unwrap(), "y"), [4.0]);
     }
-    let Err(Error::Subgraph { subgraph, .. }) = model.submit(with_x(&[1.0])).wait() else {
-        panic!()
-    };
+    let Err(error) = model.submit(with_x(&[1.0])).wait() else { panic!() };
+    assert!(std::error::Error::source(&error).unwrap().to_string().contains("not this one"));
+    let Error::Subgraph { subgraph, .. } = error else { panic!() };
     subgraph.save(file.path()).unwrap();
     assert_eq!(Graph::load(file.path()).unwrap().inputs()[0].name(), "v0");
 }
