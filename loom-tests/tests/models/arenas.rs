@@ -298,3 +298,54 @@ fn a_helper_that_is_called_away_comes_back_for_a_join() {
         terminate();
     });
 }
+
+/// The first task's runner may still be at work when the broadcast and the second task come.
+///
+/// Fails if a runner does not look for mail.
+#[test]
+fn a_task_from_outside_does_not_overtake_a_broadcast() {
+    model::<Patched, _>(1, 2, || {
+        let data = Data::default();
+        new_arena::<Patched>(1, true).in_place_scope::<Patched, _>(Order::Lifo, |scope| {
+            scope.spawn(|_| ());
+            scope.spawn_broadcast(|_, _, _| data.add(1));
+            scope.spawn(|_| assert_eq!(data.get(), 1));
+        });
+    });
+}
+
+/// The job makes the termination start a worker in the adopted thread's place, with the same unparker.
+/// That worker's crew cannot end before the adopted thread has run the next crew's mail.
+///
+/// Fails if `Parking::park` drops its guard before it has said where it is parked.
+#[test]
+fn an_adopted_thread_that_waits_goes_on_to_the_next_crew() {
+    model::<Patched, _>(1, 1, || {
+        let config = Config { threads: Some(1), adopts_caller: true, ..Config::new() };
+        let (own, workers) = OwnedArena::new::<Patched>(config);
+        workers.into_iter().for_each(|worker| worker.adopt_current_thread());
+        let (third, done) = (new_arena::<Patched>(1, false), Meeting::of(1));
+        let theirs = done.clone();
+        new_arena::<Patched>(1, true).install(|| {
+            own.spawn(Order::Lifo, move || third.install(|| theirs.wait()));
+            arena::terminate();
+            own.broadcast(|_, _| done.look_in());
+        });
+        terminate();
+    });
+}
+
+/// Each call finds the arena's threads all waiting for the other arena.
+///
+/// Fails if a crew has only as many spares as workers.
+#[test]
+fn arenas_that_call_each_other_get_a_spare_for_each_call() {
+    model::<Patched, _>(1, 0, || {
+        let (outer, inner) = (new_arena::<Patched>(1, false), new_arena::<Patched>(1, true));
+        let there_and_back = |then: &(dyn Fn() + Sync)| inner.install(|| outer.install(then));
+        let ran = Tally::default();
+        outer.install(|| there_and_back(&|| there_and_back(&|| there_and_back(&|| ran.add()))));
+        assert_eq!(ran.get(), 1);
+        terminate();
+    });
+}

@@ -126,8 +126,7 @@ pub(super) fn with_member<R>(f: impl FnOnce(Option<&Member>) -> R) -> R {
 /// The main function of a worker.
 fn live(crew: &Arc<Crew>, index: usize) {
     let Some(pool) = &crew.pool else { return serve(crew, index) };
-    let (config, is_exiting) =
-        (Some(pool.config()).filter(|_| crew.is_configured), Cell::new(false));
+    let (config, is_exiting) = (crew.is_configured.then(|| pool.config()), Cell::new(false));
     let member = Member { pool: Arc::clone(pool), crew: Some(Arc::clone(crew)), index, is_exiting };
     sched::on_duty(&member, || {
         config.inspect(|config| pool.call_handler(&config.on_start, index, || false));
@@ -201,7 +200,9 @@ pub(super) fn take_turn(mut run_one: impl FnMut() -> bool) {
     const TURN: u64 = 1_000_000;
     sched::with_tenancy(|tenancy| {
         let (tenancy, start) = (tenancy.expect("a job has a seat"), sync::now());
-        while tenancy.keeping_pin(&mut run_one) && sync::now() - start <= TURN {}
+        // A model's clock is so fast that it would never have two jobs in a turn.
+        let has_time = || sync::TINY || sync::now() - start <= TURN;
+        while tenancy.keeping_pin(&mut run_one) && has_time() {}
     });
 }
 
@@ -309,8 +310,9 @@ impl Member {
         has_left: bool,
     ) -> Result<(Job, Seat), Option<Duration>> {
         /// How often to try for the seat while a guest is in it. Sleeping until it is free would
-        /// miss the end of what the worker waits for, which the guest may be blocked on.
-        const RETRY: Duration = Duration::from_millis(1);
+        /// miss the end of what the worker waits for, which the guest may be blocked on. No other
+        /// timeout than zero passes in a model.
+        const RETRY: Duration = Duration::from_millis(if sync::TINY { 0 } else { 1 });
         let has_visit = has_left && state.queue.has_visit();
         if state.members[self.index].mail.is_empty() && !has_visit {
             let left = until_stalls(state, 1);

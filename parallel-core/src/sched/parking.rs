@@ -6,7 +6,7 @@ use super::sleepers::Sleepers;
 use super::spin::yield_until;
 use super::stall::wait_unless_blocked;
 use super::tenancy::{Tenancy, absent, with_tenancy};
-use crate::sys::sync::{AtomicBool, Mutex, TINY, per_thread};
+use crate::sys::sync::{AtomicBool, Mutex, TINY, nap, per_thread};
 use crate::sys::unwind::lock;
 use crossbeam_utils::CachePadded;
 use std::any::Any;
@@ -113,6 +113,7 @@ impl Parking<'_> {
         // No timeout ever passes in a model.
         let watches = super::DROP_IN && !TINY && with_tenancy(|tenancy| tenancy.is_some());
         let is_blocked = match timeout {
+            Some(Duration::ZERO) => (nap(), false).1,
             Some(timeout) => (is_woken_within(timeout), false).1,
             None if watches => !wait_unless_blocked(is_woken_within),
             None => return (self.0.leave(true), false).1,
