@@ -1,7 +1,7 @@
 //! Arenas: their seats, their crews, and waiting for their jobs.
 
 use crate::backends::System;
-use crate::harness::{Data, Meeting, Tally, elsewhere, model, race};
+use crate::harness::{Data, Meeting, Tally, elsewhere, large_model, model, race};
 use loom_tests::arena::{self, Config, Order, OwnedArena};
 use loom_tests::{Backend, Lending, Manager, Pool, Spawner};
 use std::sync::Arc;
@@ -320,7 +320,7 @@ fn a_task_from_outside_does_not_overtake_a_broadcast() {
 /// Fails if `Parking::park` drops its guard before it has said where it is parked.
 #[test]
 fn an_adopted_thread_that_waits_goes_on_to_the_next_crew() {
-    model::<Patched, _>(1, 1, || {
+    large_model::<Patched, _>(1, 2, || {
         let config = Config { threads: Some(1), adopts_caller: true, ..Config::new() };
         let (own, workers) = OwnedArena::new::<Patched>(config);
         workers.into_iter().for_each(|worker| worker.adopt_current_thread());
@@ -329,7 +329,7 @@ fn an_adopted_thread_that_waits_goes_on_to_the_next_crew() {
         new_arena::<Patched>(1, true).install(|| {
             own.spawn(Order::Lifo, move || third.install(|| theirs.wait()));
             arena::terminate();
-            own.broadcast(|_, _| done.look_in());
+            own.broadcast(|_, _| (loom::skip_branch(), done.look_in()));
         });
         terminate();
     });
