@@ -25,8 +25,8 @@ fn is_keyed_by_value(input: &Input, view: &TensorView<'_>) -> bool {
 }
 
 fn extend_with_list(key: &mut Key, numbers: &[usize]) {
-    key.extend_from_slice(&numbers.len().to_ne_bytes());
-    key.extend_from_slice(bytemuck::cast_slice(numbers));
+    key.extend(numbers.len().to_ne_bytes());
+    key.extend(bytemuck::cast_slice::<_, u8>(numbers));
 }
 
 /// A key is the signature itself, not a hash. Each part's length is written before it or follows
@@ -37,9 +37,9 @@ pub(crate) fn extend_key(
     shape: &[usize],
     value: Option<&TensorView<'_>>,
 ) {
-    key.extend_from_slice(&[dtype as u8, value.is_some().into()]);
+    key.extend([dtype as u8, value.is_some().into()]);
     extend_with_list(key, shape);
-    key.extend_from_slice(value.map_or(&[], TensorView::as_bytes));
+    key.extend(value.map_or(&[][..], TensorView::as_bytes));
 }
 
 impl Signature<'_> {
@@ -59,7 +59,7 @@ impl Signature<'_> {
 
     /// The key of the plan for all shapes. It starts with a length that no list has.
     pub fn general_key(&self) -> Key {
-        let mut key = Key::from_slice(&usize::MAX.to_ne_bytes());
+        let mut key = Key::from(usize::MAX.to_ne_bytes());
         extend_with_list(&mut key, self.outputs);
         key.extend(self.inputs.iter().map(|view| u8::from(view.is_some())));
         key

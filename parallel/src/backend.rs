@@ -5,6 +5,9 @@
 //!
 //! After an error here the serial backend stands in, so that it is the only error.
 
+// Only some builds name these, and Cargo would call them unused in the others.
+use {parallel_select as _, parallel_serial as _};
+
 #[allow(unused_macros, reason = "only a conflict uses it")]
 macro_rules! conflict {
     ($both:literal) => {

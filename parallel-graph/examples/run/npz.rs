@@ -22,7 +22,8 @@ pub fn read(path: &Path) -> Result<Vec<(String, Tensor)>, BoxError> {
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
         let file = archive.by_index(index)?;
-        let name = file.name().strip_suffix(".npy").unwrap_or(file.name()).to_string();
+        let name = file.name()?;
+        let name = name.strip_suffix(".npy").unwrap_or(&name).to_string();
         let tensor =
             read_whole(BufReader::new(file)).map_err(|e| format!("array `{name}`: {e}"))?;
         arrays.push((name, tensor));

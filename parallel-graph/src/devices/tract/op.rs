@@ -119,7 +119,7 @@ impl Op {
 
     /// The key of the kernel for these operands. With `any_rows`, the first one's shape is left out.
     pub fn key(&self, operands: &Operands, any_rows: bool) -> Key {
-        let mut key = Key::from_slice(if self.kernels.is_some() { &[] } else { &self.kind[..] });
+        let mut key = Key::from(if self.kernels.is_some() { &[][..] } else { &self.kind[..] });
         for (position, operand) in operands.iter().enumerate() {
             let Some(operand) = operand else {
                 key.push(0);
@@ -127,10 +127,10 @@ impl Op {
             };
             let shape = if any_rows && position == 0 { &[] } else { operand.shape() };
             key.push(dtype_of(operand).map_or(u8::MAX, |dtype| dtype as u8));
-            key.extend_from_slice(&shape.len().to_ne_bytes());
-            key.extend_from_slice(bytemuck::cast_slice(shape));
+            key.extend(shape.len().to_ne_bytes());
+            key.extend(bytemuck::cast_slice::<_, u8>(shape));
             if self.takes_by_value(position) {
-                key.extend_from_slice(operand.as_bytes());
+                key.extend(operand.as_bytes());
             }
         }
         key
