@@ -45,6 +45,8 @@ pub struct Subview<E> {
     inverted: E,
     /// The offset from the first element to that of the lowest address.
     lowest: isize,
+    /// It has elements, and no axis is inverted.
+    is_plain: bool,
 }
 
 impl<E: Dimension> Subview<E> {
@@ -52,7 +54,9 @@ impl<E: Dimension> Subview<E> {
         let zeros = E::zeros(shape.ndim());
         // An empty view keeps zeros, and so stays at its first address.
         let strides = if shape.size() == 0 { &[] } else { strides };
-        let mut form = Self { shape, distances: zeros.clone(), inverted: zeros, lowest: 0 };
+        let is_plain = shape.size() > 0 && strides.iter().all(|&stride| stride >= 0);
+        let mut form =
+            Self { shape, distances: zeros.clone(), inverted: zeros, lowest: 0, is_plain };
         for (axis, &stride) in strides.iter().enumerate() {
             form.distances[axis] = stride.unsigned_abs();
             form.inverted[axis] = usize::from(stride < 0);
@@ -70,6 +74,12 @@ macro_rules! view_items {
 
             #[inline(always)]
             unsafe fn at(first: *mut A, form: &Subview<E>) -> Self {
+                if form.is_plain {
+                    let shape = form.shape.clone().strides(form.distances.clone());
+                    // SAFETY: this view has the elements of the caller's item.
+                    return unsafe { Self::from_shape_ptr(shape, first) };
+                }
+                std::hint::cold_path();
                 let (shape, lowest) = (form.shape.clone(), first.wrapping_offset(form.lowest));
                 // `ndarray` may take the strides of an empty view to overlap, and needs none.
                 let shape: StrideShape<E> = match shape.size() == 0 {
