@@ -113,6 +113,7 @@ impl Parking<'_> {
         // No timeout ever passes in a model.
         let watches = super::DROP_IN && !TINY && with_tenancy(|tenancy| tenancy.is_some());
         let is_blocked = match timeout {
+            // Only a model asks for this, to poll where the real code would time out.
             Some(Duration::ZERO) => (nap(), false).1,
             Some(timeout) => (is_woken_within(timeout), false).1,
             None if watches => !wait_unless_blocked(is_woken_within),
